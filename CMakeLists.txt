@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+project(tomobatch VERSION 0.1.0 LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(TOMOBATCH_CUDA "Build the GPU back end if nvcc is found" ON)
+option(TOMOBATCH_WERROR "Treat warnings as errors" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(GNUInstallDirs)
+include(Toolchain)
+include(Dependencies)
+
+# From the lowest level to the highest; scripts/check-includes holds each folder to the levels below it.
+foreach(folder src/core src/geometry src/backend src/cpu cuda src/algorithms)
+  add_subdirectory(${folder})
+endforeach()
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,43 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(TOMOBATCH_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(TOMOBATCH_CUDA AND CMAKE_CUDA_COMPILER)
+  set(TOMOBATCH_HAS_CUDA ON)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # sm_80 code also runs on sm_86 and sm_89; the driver compiles sm_90's PTX for later cards.
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPU architectures")
+  endif()
+  enable_language(CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION) # CMake learned nvcc's flag in 3.25.2
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+else()
+  message(STATUS "Building without the GPU back end")
+endif()
+
+# Results must not depend on where the compiler chose to fuse a multiplication with an addition.
+set(host_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno -fno-trapping-math)
+set(cuda_flags -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+if(TOMOBATCH_WERROR)
+  list(APPEND host_flags -Werror)
+  list(APPEND cuda_flags --Werror=all-warnings -Xcompiler=-Werror)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+
+# One static library for a folder: tomobatch_library(NAME SOURCES ... USES ... PRIVATE ...).
+function(tomobatch_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
+  add_library(tomobatch_${name} STATIC ${arg_SOURCES})
+  list(TRANSFORM arg_USES PREPEND tomobatch_)
+  target_include_directories(tomobatch_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+  target_link_libraries(tomobatch_${name} PUBLIC ${arg_USES} PRIVATE fmt::fmt ${arg_PRIVATE})
+endfunction()

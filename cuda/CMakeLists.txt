@@ -1,0 +1,12 @@
+tomobatch_library(gpu SOURCES batching.cpp tile_plan.cpp USES backend)
+
+if(TOMOBATCH_HAS_CUDA)
+  target_sources(tomobatch_gpu PRIVATE
+    gpu_device.cpp gpu_projector.cpp pinned_channel.cpp
+    general_projector.cu operands.cu tensor_backward.cu tensor_forward.cu voxel_kernels.cu)
+  target_compile_definitions(tomobatch_gpu PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+  # The static runtime looks for the driver only when it is called, so the program starts on hosts without one.
+  target_link_libraries(tomobatch_gpu PRIVATE CUDA::cudart_static)
+else()
+  target_sources(tomobatch_gpu PRIVATE no_gpu.cpp)
+endif()

@@ -1,0 +1,44 @@
+#include "cuda/batching.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/tile_plan.hpp"
+
+namespace tomobatch::gpu {
+namespace {
+
+constexpr Index kFewLanes = 16;
+constexpr Index kFloatLanes = 32;
+constexpr Index kLargestBatch = 1 << 15;
+
+}  // namespace
+
+Index next_batch(Precision precision, Index slices) {
+  if (precision == Precision::float32) return std::min(slices, kFloatLanes);
+  // A few slices past the last full group go on their own, in narrow rows.
+  const Index rest = slices % kMaxLanes;
+  return std::min(kLargestBatch, slices > rest && rest <= kFewLanes ? slices - rest : slices);
+}
+
+int lanes_for(Precision precision, Index batch) {
+  if (precision == Precision::float32) return static_cast<int>(std::bit_ceil<std::size_t>(std::max<Index>(batch, 4)));
+  return batch <= kFewLanes ? kFewLanes : kMaxLanes;
+}
+
+std::size_t operand_bytes(Precision precision) { return precision == Precision::float32 ? 4 : 2; }
+
+std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
+  const Index views = ceil_div<Index>(std::ssize(setup.scan.angles), setup.subsets);
+  const Index rows = setup.scan.volume_extent(1).cells() + views * setup.scan.columns;
+  // Sparse views can leave a forward block with a single view of 32 columns.
+  const Index blocks = views * ceil_div(setup.scan.columns, 32);
+  const auto batch_bytes = [&](Precision precision) {
+    const Index batch = next_batch(precision, slices);
+    return round_up<Index>(batch, lanes_for(precision, batch)) * (rows * operand_bytes(precision) + (blocks + 4) * sizeof(float));
+  };
+  const std::size_t tables = setup.scan.angles.size() * (sizeof(View) + sizeof(int)) + setup.subsets * blocks * sizeof(ForwardBlock);
+  return tables + std::max(batch_bytes(setup.precision), batch_bytes(Precision::float32));
+}
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,135 @@
+#include "cuda/gpu_device.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/text.hpp"
+#include "cuda/gpu_projector.hpp"
+#include "cuda/pinned_channel.hpp"
+#include "cuda/runtime.hpp"
+#include "cuda/voxel_kernels.hpp"
+
+namespace tomobatch::gpu {
+namespace {
+
+cudaDeviceProp properties_of(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "describe itself");
+  return properties;
+}
+
+std::size_t tensor_shared_bytes(const cudaDeviceProp& properties) {
+  if (properties.major < 8) return 0;
+  const char* cap = std::getenv("TOMOBATCH_SHARED_KB");
+  const std::optional<double> kilobytes = cap != nullptr ? parse_number(cap) : std::nullopt;
+  if (!kilobytes) return properties.sharedMemPerBlockOptin;
+  return static_cast<std::size_t>(std::clamp(*kilobytes * 1024, 0.0, static_cast<double>(properties.sharedMemPerBlockOptin)));
+}
+
+class GpuAllocator final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes) override {
+    void* block = nullptr;
+    const cudaError_t status = cudaMalloc(&block, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // or the next launch would be blamed for it
+      return nullptr;
+    }
+    check(status, "allocate memory");
+    return block;
+  }
+  // These run in destructors. A failure is sticky, and the next checked call reports it.
+  void free(void* block, std::size_t /*bytes*/) noexcept override { cudaFree(block); }
+  void settle() noexcept override { cudaStreamSynchronize(cudaStreamPerThread); }
+};
+
+class GpuDevice final : public Device {
+ public:
+  explicit GpuDevice(int index) : Device(std::make_unique<GpuAllocator>()), index_(index), properties_(properties_of(index)) {
+    attach_thread();
+  }
+
+  DeviceKind kind() const override { return DeviceKind::gpu; }
+  std::string name() const override { return fmt::format("gpu ({})", properties_.name); }
+  void attach_thread() override { check(cudaSetDevice(index_), "start"); }
+  void synchronize() override { check(cudaStreamSynchronize(cudaStreamPerThread), "finish its work"); }
+
+  void stream_in(void* to, std::size_t bytes, const Producer& produce) override { inward_.stream_in(to, bytes, produce); }
+  void stream_out(const void* from, std::size_t bytes, const Consumer& consume) override { outward_.stream_out(from, bytes, consume); }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    // A copy to pageable memory that waits for a kernel would hold up the other threads' calls meanwhile.
+    synchronize();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault), "copy");
+    synchronize();
+  }
+
+  Index apply(SlabView slab, const ops::Any& op) override {
+    if (!std::visit([]<class Op>(const Op&) { return ops::Counting<Op>; }, op)) {
+      launch_apply(slab, op, nullptr);
+      return 0;
+    }
+    const Buffer<Counter> flagged = make_counters(1);
+    launch_apply(slab, op, flagged.get());
+    return static_cast<Index>(download(flagged.get(), 1)[0]);
+  }
+
+  std::vector<Summary> summarize(SlabView slab, Field mask) override {
+    const Index slices = slab.extent.slices;
+    const Buffer<Summary> summaries = memory().allocate<Summary>(slices * (1 + summary_parts(slab.extent)));
+    launch_summarize(slab, mask, summaries.get() + slices, summaries.get());
+    return download(summaries.get(), slices);
+  }
+
+  std::vector<std::uint64_t> histogram(SlabView slab, Field mask, std::span<const Binning> binnings) override {
+    std::vector<std::uint64_t> result(binnings.size() * binnings[0].bins);
+    const Buffer<Binning> uploaded = upload(binnings);
+    const Buffer<Counter> counts = make_counters(result.size());
+    launch_histogram(slab, mask, uploaded.get(), binnings.size() > 1, binnings[0].bins, counts.get());
+    copy(result.data(), counts.get(), result.size() * sizeof(Counter));
+    return result;
+  }
+
+  std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
+    return make_gpu_projector(*this, setup, tensor_shared_bytes(properties_));
+  }
+
+ private:
+  Buffer<Counter> make_counters(std::size_t count) {
+    Buffer<Counter> counters = memory().allocate<Counter>(count);
+    check(cudaMemsetAsync(counters.get(), 0, count * sizeof(Counter)), "clear counters");
+    return counters;
+  }
+
+  int index_;
+  cudaDeviceProp properties_;
+  PinnedChannel inward_;
+  PinnedChannel outward_;
+};
+
+}  // namespace
+
+Census take_census() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) return {count, ""};
+  cudaGetLastError();
+  if (status == cudaErrorInsufficientDriver) return {0, "the NVIDIA driver is missing or older than this build's CUDA"};
+  return {0, cudaGetErrorString(status)};
+}
+
+Card inspect_card(int index) {
+  const cudaDeviceProp properties = properties_of(index);
+  Card card;
+  for (const char byte : properties.uuid.bytes) card.uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  std::size_t total = 0;
+  check(cudaSetDevice(index), "start");
+  check(cudaMemGetInfo(&card.free_bytes, &total), "report its memory");
+  return card;
+}
+
+std::unique_ptr<Device> open_device(int index) { return std::make_unique<GpuDevice>(index); }
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "backend/device.hpp"
+
+namespace tomobatch::gpu {
+
+/// The GPUs that this process can see.
+struct Census {
+  int count = 0;
+  std::string why_none;
+};
+Census take_census();
+
+struct Card {
+  std::string uuid;
+  std::size_t free_bytes = 0;
+};
+Card inspect_card(int index);
+
+/// The environment variable TOMOBATCH_SHARED_KB caps the shared memory that the kernels take, so that one card can
+/// test what smaller ones run; 0 leaves only the general kernel.
+std::unique_ptr<Device> open_device(int index);
+
+/// Host memory that a device pins: two buffers for each direction.
+constexpr std::size_t kTransferChunk = std::size_t{8} << 20;
+constexpr std::size_t kTransferBytes = 4 * kTransferChunk;
+
+}  // namespace tomobatch::gpu

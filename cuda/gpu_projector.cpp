@@ -1,0 +1,151 @@
+#include "cuda/gpu_projector.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "cuda/batching.hpp"
+#include "cuda/projection_kernels.hpp"
+
+namespace tomobatch::gpu {
+namespace {
+
+struct SubsetTables {
+  int view_count = 0;
+  Buffer<View> views;
+  Buffer<int> lines;
+  // For the tensor cores:
+  Buffer<ForwardBlock> blocks;
+  int block_count = 0;
+  int forward_rows = 0;
+  BackwardRing backward{};
+};
+
+struct Tables {
+  Scan scan;
+  Precision precision;  // float32 also where the tiles do not fit
+  std::vector<SubsetTables> subsets;
+};
+
+/// The power of two that brings `magnitude` to just under 2^14: a quarter of a half's range, with all of its
+/// precision left for the far smaller values that are typical.
+float scale_for(float magnitude) {
+  if (!(magnitude > 0)) return 1;
+  return std::ldexp(1.0F, std::clamp(13 - std::min(std::ilogb(magnitude), 128), -120, 120));
+}
+
+class GpuProjection final : public Projection {
+ public:
+  GpuProjection(Device& device, const Tables& tables, std::span<const float> magnitudes)
+      : device_(device), tables_(tables), slices_(static_cast<int>(magnitudes.size())), lanes_(lanes_for(tables.precision, slices_)) {
+    std::vector<float> scales(round_up(slices_, lanes_), 1);
+    std::ranges::transform(magnitudes, scales.begin(), scale_for);
+    scales_ = device.upload<float>(scales);
+    const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
+    volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
+    residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
+    int most_blocks = 0;
+    for (int subset = 0; subset < std::ssize(tables.subsets); ++subset) most_blocks = std::max(most_blocks, forward_blocks(subset));
+    squares_ = device.memory().allocate<float>(magnitudes.size() * most_blocks);
+    sums_ = device.memory().allocate<double>(slices_);
+  }
+
+  void load_volume(Field volume, Field mask) override { load_volume_operand(launch(0), volume, mask); }
+  void load_rays(int subset, Field rays, Field measured) override { load_ray_operand(launch(subset), rays, measured); }
+
+  std::vector<double> forward(int subset, const RayStep& step) override {
+    const SubsetTables& own = tables_.subsets[subset];
+    if (on_tensor_cores()) {
+      tensor_forward(launch(subset), own.blocks.get(), own.block_count, own.forward_rows, step, squares_.get());
+    } else {
+      general_forward(launch(subset), step, squares_.get());
+    }
+    sum_squares(launch(subset), squares_.get(), forward_blocks(subset), sums_.get());
+    return device_.download(sums_.get(), slices_);
+  }
+
+  void backward(int subset, const VoxelStep& step) override {
+    if (on_tensor_cores()) {
+      tensor_backward(launch(subset), tables_.subsets[subset].backward, step);
+    } else {
+      general_backward(launch(subset), step);
+    }
+  }
+
+ private:
+  bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
+
+  int forward_blocks(int subset) const {
+    return on_tensor_cores() ? tables_.subsets[subset].block_count : general_forward_blocks(launch(subset));
+  }
+
+  Launch launch(int subset) const {
+    const Scan& scan = tables_.scan;
+    const SubsetTables& own = tables_.subsets[subset];
+    return {.views = own.views.get(),
+            .lines = own.lines.get(),
+            .view_count = own.view_count,
+            .columns = scan.columns,
+            .nx = scan.nx,
+            .ny = scan.ny,
+            .rays = scan.ray_extent(1).cells(),
+            .voxel_size = static_cast<float>(scan.voxel_size),
+            .fan = scan.beam == Beam::fan,
+            .slices = slices_,
+            .lanes = lanes_,
+            .precision = tables_.precision,
+            .scales = scales_.get(),
+            .volume = volume_.get(),
+            .residual = residual_.get()};
+  }
+
+  Device& device_;
+  const Tables& tables_;
+  int slices_;
+  int lanes_;
+  Buffer<float> scales_;
+  Buffer<std::byte> volume_;
+  Buffer<std::byte> residual_;
+  Buffer<float> squares_;
+  Buffer<double> sums_;
+};
+
+class GpuProjector final : public Projector {
+ public:
+  GpuProjector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes)
+      : device_(device), tables_{setup.scan, setup.precision, {}} {
+    for (const Subset& subset : make_subsets(setup.scan, setup.subsets)) {
+      SubsetTables& own = tables_.subsets.emplace_back();
+      own.view_count = static_cast<int>(subset.views.size());
+      own.views = device.upload<View>(subset.views);
+      own.lines = device.upload<int>(subset.lines);
+      if (tables_.precision == Precision::float32) continue;
+      if (const std::optional<TilePlan> plan = plan_tiles(setup.scan, subset, shared_bytes)) {
+        own.blocks = device.upload<ForwardBlock>(plan->forward);
+        own.block_count = static_cast<int>(plan->forward.size());
+        own.forward_rows = plan->forward_rows;
+        own.backward = plan->backward;
+      } else {
+        tables_.precision = Precision::float32;
+      }
+    }
+  }
+
+  std::string name() const override { return tables_.precision == Precision::mixed ? "tensor cores" : "float32 kernel"; }
+  Index batch_size(Index slices) const override { return next_batch(tables_.precision, slices); }
+  std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
+    return std::make_unique<GpuProjection>(device_, tables_, magnitudes);
+  }
+
+ private:
+  Device& device_;
+  Tables tables_;
+};
+
+}  // namespace
+
+std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes) {
+  return std::make_unique<GpuProjector>(device, setup, shared_bytes);
+}
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/device.hpp"
+
+namespace tomobatch::gpu {
+
+/// Takes the tensor cores if the precision allows it and the geometry's tiles fit in `shared_bytes`.
+std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes);
+
+}  // namespace tomobatch::gpu

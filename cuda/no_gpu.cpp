@@ -1,0 +1,16 @@
+// Stands in for the GPU back end in a build without nvcc.
+#include "core/error.hpp"
+#include "cuda/gpu_device.hpp"
+
+namespace tomobatch::gpu {
+namespace {
+
+constexpr const char* kReason = "this build of tomobatch has no CUDA support";
+
+}  // namespace
+
+Census take_census() { return {0, kReason}; }
+Card inspect_card(int /*index*/) { throw ResourceError(kReason); }
+std::unique_ptr<Device> open_device(int /*index*/) { throw ResourceError(kReason); }
+
+}  // namespace tomobatch::gpu

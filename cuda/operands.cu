@@ -1,0 +1,70 @@
+// Brings slabs into the projectors' interleaved operands, and their sums of squares back out.
+#include "cuda/block_reduce.cuh"
+#include "cuda/projection_kernels.hpp"
+#include "cuda/tensor_math.cuh"
+
+namespace tomobatch::gpu {
+namespace {
+
+/// Writes all lanes of one row; `value_of(slice)` gives them unscaled.
+template <class Source>
+__device__ void store_row(const Launch& launch, void* operand, Index row, Source value_of) {
+  for (int lane = 0; lane < launch.lanes; lane += 4) {
+    float values[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int slice = blockIdx.y * launch.lanes + lane + i;
+      values[i] = slice < launch.slices ? value_of(slice) * load_constant(launch.scales + slice) : 0;
+    }
+    const Index quad = (row * launch.lanes + lane) / 4;
+    if (launch.precision == Precision::float32) {
+      static_cast<float4*>(operand)[quad] = {values[0], values[1], values[2], values[3]};
+    } else {
+      static_cast<uint2*>(operand)[quad] = {bits_of(saturated_halves(values[0], values[1])), bits_of(saturated_halves(values[2], values[3]))};
+    }
+  }
+}
+
+__global__ void load_volume_kernel(const Launch launch, const Field volume, const Field mask) {
+  const Index cell = Index{blockIdx.x} * kThreads + threadIdx.x;
+  if (cell >= launch.cells()) return;
+  store_row(launch, launch.volume, blockIdx.y * launch.cells() + cell, [&](int slice) { return mask.keeps(slice, cell) ? volume.at(slice, cell) : 0; });
+}
+
+__global__ void load_rays_kernel(const Launch launch, const Field rays, const Field measured) {
+  const Index row = Index{blockIdx.x} * kThreads + threadIdx.x;
+  if (row >= launch.subset_rays()) return;
+  const Index view = row / launch.columns;
+  const Index column = row % launch.columns;
+  const float gain = static_cast<float>(launch.views[view].gain(column));
+  const Index ray = Index{launch.lines[view]} * launch.columns + column;
+  store_row(launch, launch.residual, blockIdx.y * launch.subset_rays() + row, [&](int slice) { return is_finite(measured.at(slice, ray)) ? rays.at(slice, ray) * gain : 0; });
+}
+
+__global__ void sum_squares_kernel(const float* squares, int count, const float* scales, double* sums) {
+  double sum = 0;
+  for (int i = threadIdx.x; i < count; i += kThreads) sum += squares[Index{blockIdx.x} * count + i];
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) sums[blockIdx.x] = sum / scales[blockIdx.x] / scales[blockIdx.x];
+}
+
+dim3 grid_over(const Launch& launch, Index rows) { return dim3(ceil_div<Index>(rows, kThreads), launch.groups()); }
+
+}  // namespace
+
+void load_volume_operand(const Launch& launch, Field volume, Field mask) {
+  load_volume_kernel<<<grid_over(launch, launch.cells()), kThreads>>>(launch, volume, mask);
+  check_launch();
+}
+
+void load_ray_operand(const Launch& launch, Field rays, Field measured) {
+  load_rays_kernel<<<grid_over(launch, launch.subset_rays()), kThreads>>>(launch, rays, measured);
+  check_launch();
+}
+
+void sum_squares(const Launch& launch, const float* squares, int block_count, double* sums) {
+  sum_squares_kernel<<<launch.slices, kThreads>>>(squares, block_count, launch.scales, sums);
+  check_launch();
+}
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backend/projector.hpp"
+#include "cuda/tile_plan.hpp"
+
+namespace tomobatch::gpu {
+
+/// What every projection kernel is told about a subset and a batch. All pointers are to device memory.
+struct Launch {
+  const View* views;
+  const int* lines;  // of each view in a sinogram
+  int view_count;
+  int columns;
+  int nx;
+  int ny;
+  Index rays;  // in a sinogram
+  float voxel_size;
+  bool fan;
+
+  int slices;
+  int lanes;
+  Precision precision;
+  const float* scales;  // powers of two that bring each slice into its operands' range
+  void* volume;         // [group][y][x][lane]
+  void* residual;       // [group][view][column][lane], times the ray's gain
+
+  TOMOBATCH_PORTABLE int groups() const { return ceil_div(slices, lanes); }
+  TOMOBATCH_PORTABLE Index cells() const { return Index{nx} * ny; }
+  TOMOBATCH_PORTABLE Index subset_rays() const { return Index{view_count} * columns; }
+};
+
+void load_volume_operand(const Launch& launch, Field volume, Field mask);
+void load_ray_operand(const Launch& launch, Field rays, Field measured);
+
+// A forward kernel leaves sums of squared, scaled residuals in `squares[slice][block]`.
+void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows, const RayStep& step, float* squares);
+void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step);
+
+int general_forward_blocks(const Launch& launch);
+void general_forward(const Launch& launch, const RayStep& step, float* squares);
+void general_backward(const Launch& launch, const VoxelStep& step);
+
+/// Adds up `squares` for each slice, in a fixed order, and undoes the scale.
+void sum_squares(const Launch& launch, const float* squares, int block_count, double* sums);
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,293 @@
+// Forward projection on tensor cores; tile_plan.hpp explains the tiles.
+#include "cuda/projection_kernels.hpp"
+#include "cuda/stage_ring.cuh"
+#include "cuda/tensor_math.cuh"
+
+namespace tomobatch::gpu {
+namespace {
+
+#if TOMOBATCH_TENSOR_CORES
+constexpr int kTableLines = 16;
+constexpr int kShared = -1;
+
+/// Where a warp's two tiles find their voxels on one line.
+struct alignas(16) Windows {
+  float first_voxel;  // of tile 0
+  int offset;         // of that voxel in the stage, in bytes
+  int second_shift;   // from there to tile 1's first voxel
+  int products;       // kShared if one window serves both tiles, else a count for each, 16 bits apiece
+};
+
+struct Tables {
+  RayPath rays[kForwardRays];  // [view][column]
+  Windows windows[kForwardWarps][kTableLines];
+  StageRing ring;
+};
+
+/// One warp's work. Its 32 rays are four *octets* of 8 neighbouring columns; octets 0 and 1 are one tile, 2 and 3 the
+/// other. A thread makes the weights of one ray of each octet for four neighbouring voxels.
+template <int kLanes>
+class ForwardWarp {
+ public:
+  __device__ ForwardWarp(const Launch& launch, const ForwardBlock& block, Tables& tables, unsigned rows)
+      : launch_(launch), block_(block), tables_(tables), rows_(rows) {
+#pragma unroll
+    for (int octet = 0; octet < 4; ++octet) {
+      const RayPath& ray = tables.rays[view_of(octet) * block_columns() + column_of(octet) + lane() / 4];
+      start_[octet] = ray.start - (4 * (lane() % 4) + 1.5F);  // seen from the middle of the thread's voxels
+      slope_[octet] = ray.slope;
+      falloff_[octet] = __float2half2_rn(-ray.sharpness);
+    }
+  }
+
+  __device__ void march() {
+    const int lines = block_.end_line - block_.first_line;
+    const int per_stage = block_.lines_per_stage;
+    const int stage_bytes = block_.stage_rows() * kRowBytes;
+    // A product may take its 16 voxels in any order. This one gives each thread four neighbours, and still
+    // spreads every 8 rows that are loaded together over all banks.
+    const int k = lane() % 16;
+    const int voxel = k % 8 / 2 * 4 + k % 2 + (k / 8 != k % 8 / 4 ? 2 : 0);
+    const unsigned own_row = rows_ + voxel * kRowBytes + lane() / 16 * 16;
+    const __half2 near = __floats2half2_rn(1.5F, 0.5F);
+    const __half2 far = __floats2half2_rn(-0.5F, -1.5F);
+    const __half2 offsets[2] = {lane() % 4 < 2 ? near : far, lane() % 4 < 2 ? far : near};
+
+    StageRing::Cursor filling;
+    StageRing::Cursor reading;
+    const int ahead = StageRing::lead(block_.stages) * per_stage;
+    for (int done = -ahead; done < lines; done += per_stage) {
+      // Warps take turns at loading a line.
+      const int slot = (warp() - (done + ahead)) & (kForwardWarps - 1);
+      if (slot < per_stage && done + ahead < lines) {
+        tables_.ring.begin_filling(filling);
+        load_line(block_.first_line + done + ahead + slot, rows_ + filling.stage * stage_bytes + slot * block_.window_rows * kRowBytes);
+        tables_.ring.end_filling(filling);
+      }
+      filling.advance(block_.stages);
+      if (done < 0) continue;
+
+      if (done % kTableLines == 0) find_windows(block_.first_line + done);
+      const Windows* windows = &tables_.windows[warp()][done % kTableLines];
+      const unsigned stage_row = own_row + reading.stage * stage_bytes;
+      float line = block_.first_line + done;
+      Windows next = *windows;
+      tables_.ring.begin_reading(reading);
+#pragma unroll 1
+      for (int left = per_stage; left > 0; --left, line += 1) {
+        const Windows current = next;
+        if (left > 1) next = *++windows;
+        add_line(line, current, stage_row, offsets);
+      }
+      tables_.ring.end_reading(reading);
+      reading.advance(block_.stages);
+    }
+  }
+
+  /// Applies the step to every ray, and leaves the warp's sums of squared residuals in `squares[lane]`.
+  __device__ void finish(const RayStep& step, float* squares) const {
+    const int first_slice = blockIdx.y * kLanes + 2 * (lane() % 4);
+    const auto slice_of = [&](int i) { return first_slice + i / 2 * 8 + i % 2; };
+    float own_squares[kLanes / 4] = {};
+#pragma unroll
+    for (int octet = 0; octet < 4; ++octet) {
+      const int view = block_.first_view + view_of(octet);
+      const int column = block_.first_column + column_of(octet) + lane() / 4;
+      if (view_of(octet) >= block_.views || column >= launch_.columns) continue;
+      const Index ray = Index{launch_.lines[view]} * launch_.columns + column;
+      const float gain = launch_.views[view].rounded().gain(column);
+      const float length = tables_.rays[view_of(octet) * block_columns() + column - block_.first_column].length * launch_.voxel_size;
+      auto* operand = static_cast<__half2*>(launch_.residual) +
+                      (blockIdx.y * launch_.subset_rays() + Index{view} * launch_.columns + column) * (kLanes / 2) + lane() % 4;
+      RayStep::Input inputs[kLanes / 4];
+#pragma unroll
+      for (int i = 0; i < kLanes / 4; ++i) inputs[i] = step.load(min(slice_of(i), launch_.slices - 1), ray);
+#pragma unroll
+      for (int pair = 0; pair < kLanes / 8; ++pair) {
+        float weighted[2];
+#pragma unroll
+        for (int side = 0; side < 2; ++side) {
+          const int i = 2 * pair + side;
+          const float scale = load_constant(launch_.scales + slice_of(i));
+          const float integral = sums_[octet / 2][pair][octet % 2 * 2 + side] * length * inverse_power_of_two(scale);
+          if (step.integrals != nullptr && slice_of(i) < launch_.slices) step.integrals[slice_of(i) * launch_.rays + ray] = integral;
+          const float residual = RayStep::residual(inputs[i], integral) * scale;
+          own_squares[i] = fmaf(residual, residual, own_squares[i]);
+          weighted[side] = residual * inputs[i].weight * gain;
+        }
+        operand[4 * pair] = saturated_halves(weighted[0], weighted[1]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kLanes / 4; ++i) {
+      for (int other = 4; other < 32; other *= 2) own_squares[i] += __shfl_xor_sync(kWholeWarp, own_squares[i], other);
+      if (lane() < 4) squares[slice_of(i) % kLanes] = own_squares[i];
+    }
+  }
+
+ private:
+  static constexpr int kRowBytes = row_bytes(kLanes);
+
+  __device__ static int lane() { return threadIdx.x % 32; }
+  __device__ static int warp() { return threadIdx.x / 32; }
+  // Slot and per-warp counts are powers of two.
+  __device__ static int divide(int count, int power_of_two) { return count >> (__ffs(power_of_two) - 1); }
+  __device__ int block_columns() const { return divide(kForwardRays, block_.view_slots); }
+  __device__ int view_of(int octet) const {
+    return ((warp() * block_.views_per_warp) & (block_.view_slots - 1)) + (octet & (block_.views_per_warp - 1));
+  }
+  __device__ int column_of(int octet) const {
+    return divide(warp() * block_.views_per_warp, block_.view_slots) * divide(32, block_.views_per_warp) +
+           divide(octet, block_.views_per_warp) * 8;
+  }
+  __device__ int line_length() const { return block_.by_rows ? launch_.nx : launch_.ny; }
+  __device__ int window_start(int line) const { return __float2int_rd(fmaf(line, block_.window_slope, block_.window_start)); }
+  __device__ float position(int ray, int line) const { return fmaf(line, tables_.rays[ray].slope, tables_.rays[ray].start); }
+
+  __device__ void load_line(int line, unsigned to) const {
+    if (line >= block_.end_line) return;
+    const int edge_ray = (lane() / 2 & (block_.view_slots - 1)) * block_columns() + lane() % 2 * (block_columns() - 1);
+    const float at = position(edge_ray, line);
+    const float reach = block_.reach + kWindowMargin;
+    const int first = max(0, __reduce_min_sync(kWholeWarp, __float2int_rd(at - reach)) + 1);
+    const int last = min(line_length() + kForwardDepth, __reduce_max_sync(kWholeWarp, __float2int_rd(at + reach)));
+    const Index line_start = blockIdx.y * launch_.cells() + (block_.by_rows ? Index{line} * launch_.nx : line);
+    copy_rows<kLanes>(to + (first - window_start(line)) * kRowBytes, static_cast<const char*>(launch_.volume) + line_start * 2 * kLanes,
+                      Index{block_.by_rows ? 1 : launch_.nx} * 2 * kLanes, first, last, line_length());
+  }
+
+  /// Fills the warp's table for the next lines, with one lane for each line and tile.
+  __device__ void find_windows(int first_line) const {
+    const int tile = lane() / kTableLines;
+    const int line = first_line + lane() % kTableLines;
+    float lowest = INFINITY;
+    float highest = -INFINITY;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int ray = view_of(2 * tile + half) * block_columns() + column_of(2 * tile + half);
+      const float left = position(ray, line);
+      const float right = position(ray + 7, line);
+      lowest = fminf(lowest, fminf(left, right));
+      highest = fmaxf(highest, fmaxf(left, right));
+    }
+    const int first = max(0, __float2int_rd(lowest - block_.reach) + 1);
+    const int last = min(line_length() - 1, __float2int_ru(highest + block_.reach) - 1);
+    const bool wanted = line < block_.end_line && view_of(2 * tile) < block_.views &&
+                        block_.first_column + column_of(2 * tile) < launch_.columns;
+    const int products = wanted && last >= first ? (last - first) / kForwardDepth + 1 : 0;
+
+    const int other_first = __shfl_xor_sync(kWholeWarp, first, kTableLines);
+    const int other_last = __shfl_xor_sync(kWholeWarp, last, kTableLines);
+    const int other_products = __shfl_xor_sync(kWholeWarp, products, kTableLines);
+    const bool shared = products > 0 && other_products > 0 && max(last, other_last) - min(first, other_first) < kForwardDepth;
+    const int origin = shared ? min(first, other_first) : first;
+    const int row = (lane() & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(line);
+    if (tile == 0) {
+      tables_.windows[warp()][lane()] = {static_cast<float>(origin), row * kRowBytes, other_first - origin,
+                                         shared ? kShared : products | other_products << 16};
+    }
+    __syncwarp();
+  }
+
+  template <int kTile>
+  __device__ void make_weights(unsigned (&weights)[4], float line, float first_voxel, const __half2 (&offsets)[2]) const {
+    constexpr int kUpper = 2 * kTile;
+    constexpr int kLower = 2 * kTile + 1;
+    const __half2 one = __float2half2_rn(1);
+    const __half2 distances = __floats2half2_rn(fmaf(line, slope_[kUpper], start_[kUpper] - first_voxel),
+                                                fmaf(line, slope_[kLower], start_[kLower] - first_voxel));
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      weights[2 * half] = hat(__low2half2(distances) + offsets[half], falloff_[kUpper], one);
+      weights[2 * half + 1] = hat(__high2half2(distances) + offsets[half], falloff_[kLower], one);
+    }
+  }
+
+  /// One product for each of the tiles from kFirst to kLast, on the same voxels.
+  template <int kFirst, int kLast>
+  __device__ void multiply(float line, float first_voxel, unsigned row, const __half2 (&offsets)[2]) {
+    unsigned voxels[kLanes / 16][4];
+#pragma unroll
+    for (int i = 0; i < kLanes / 16; ++i) load_transposed(voxels[i], row + 32 * i);
+    unsigned weights[2][4];
+    make_weights<kFirst>(weights[kFirst], line, first_voxel, offsets);
+    if (kLast != kFirst) make_weights<kLast>(weights[kLast], line, first_voxel, offsets);
+#pragma unroll
+    for (int tile = kFirst; tile <= kLast; ++tile) {
+#pragma unroll
+      for (int i = 0; i < kLanes / 8; ++i) {
+        multiply_add(sums_[tile][i], weights[tile], voxels[i / 2][i % 2 * 2], voxels[i / 2][i % 2 * 2 + 1]);
+      }
+    }
+  }
+
+  template <int kTile>
+  __device__ void multiply_alone(int products, float line, float first_voxel, unsigned row, const __half2 (&offsets)[2]) {
+#pragma unroll 1
+    for (; products > 0; --products, first_voxel += kForwardDepth, row += kForwardDepth * kRowBytes) {
+      multiply<kTile, kTile>(line, first_voxel, row, offsets);
+    }
+  }
+
+  __device__ void add_line(float line, const Windows& windows, unsigned stage_row, const __half2 (&offsets)[2]) {
+    const unsigned row = stage_row + windows.offset;
+    if (windows.products == kShared) {
+      multiply<0, 1>(line, windows.first_voxel, row, offsets);
+    } else {
+      multiply_alone<0>(windows.products & 0xFFFF, line, windows.first_voxel, row, offsets);
+      multiply_alone<1>(windows.products >> 16, line, windows.first_voxel + windows.second_shift, row + windows.second_shift * kRowBytes, offsets);
+    }
+  }
+
+  const Launch& launch_;
+  const ForwardBlock& block_;
+  Tables& tables_;
+  unsigned rows_;
+  float start_[4];
+  float slope_[4];
+  __half2 falloff_[4];
+  float sums_[2][kLanes / 8][4] = {};
+};
+#endif
+
+template <int kLanes>
+__global__ void __launch_bounds__(kForwardRays, 1)
+    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* blocks, const __grid_constant__ RayStep step, float* squares) {
+#if TOMOBATCH_TENSOR_CORES
+  extern __shared__ int4 ring_rows[];
+  __shared__ Tables tables;
+  __shared__ ForwardBlock block;
+  if (threadIdx.x == 0) block = blocks[blockIdx.x];
+  __syncthreads();
+  tables.ring.reset(block.lines_per_stage, ring_rows, block.stages * block.stage_rows() * row_bytes(kLanes));
+  // Slots past the last view or column repeat it, so that they widen no window.
+  const int columns = kForwardRays / block.view_slots;
+  const View& view = launch.views[block.first_view + min(static_cast<int>(threadIdx.x) / columns, block.views - 1)];
+  tables.rays[threadIdx.x] = view.path(min(block.first_column + static_cast<int>(threadIdx.x) % columns, launch.columns - 1), block.by_rows);
+  __syncthreads();
+
+  ForwardWarp<kLanes> warp(launch, block, tables, shared_address(ring_rows));
+  warp.march();
+  // A warp's table has served its purpose, and has room for its sums.
+  static_assert(sizeof(tables.windows[0]) >= kLanes * sizeof(float));
+  const auto warp_squares = [&](int index) { return reinterpret_cast<float*>(tables.windows[index]); };
+  warp.finish(step, warp_squares(threadIdx.x / 32));
+  __syncthreads();
+  const int slice = blockIdx.y * kLanes + threadIdx.x;
+  if (threadIdx.x < kLanes && slice < launch.slices) {
+    float sum = 0;
+    for (int index = 0; index < kForwardWarps; ++index) sum += warp_squares(index)[threadIdx.x];
+    squares[Index{slice} * gridDim.x + blockIdx.x] = sum;
+  }
+#endif
+}
+
+}  // namespace
+
+void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows, const RayStep& step, float* squares) {
+  with_lanes(launch.lanes, [&](auto lanes) {
+    launch_with_shared(forward_kernel<lanes.value>, dim3(block_count, launch.groups()), kForwardWarps, ring_rows * row_bytes(lanes), launch, blocks, step, squares);
+  });
+}
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,221 @@
+#include "cuda/tile_plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+
+namespace tomobatch::gpu {
+namespace {
+
+int tune(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; } // TUNE
+
+constexpr std::size_t kTableBytes = 16 << 10;  // the kernels' own shared arrays stay below this
+constexpr double kWidestBundle = 0.45;         // radians; beyond it, views have no common axis to march along
+constexpr float kLeastSharpness = 0.5F;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// Neighbouring views that share blocks.
+struct Bundle {
+  int first_view;
+  int views;
+  int view_slots;
+  int views_per_warp;
+  double cost;  // per ray
+};
+
+/// The lines on which start + line slope is at least `limit`.
+Interval<double> lines_above(double start, double slope, double limit) {
+  if (slope == 0) return start >= limit ? Interval<double>{-kInfinity, kInfinity} : Interval<double>{kInfinity, -kInfinity};
+  const double crossing = (limit - start) / slope;
+  return slope > 0 ? Interval<double>{crossing, kInfinity} : Interval<double>{-kInfinity, crossing};
+}
+
+void widen(Interval<double>& hull, Interval<double> other) {
+  hull = {std::min(hull.low, other.low), std::max(hull.high, other.high)};
+}
+
+class ForwardPlanner {
+ public:
+  ForwardPlanner(const Scan& scan, const Subset& subset, int ring_rows)
+      : scan_(scan), subset_(subset), ring_rows_(ring_rows) {}
+
+  std::optional<std::vector<ForwardBlock>> plan() const {
+    std::vector<ForwardBlock> blocks;
+    for (int view = 0; view < std::ssize(subset_.views); view += blocks.back().views) {
+      const std::vector<Bundle> choices = bundles_from(view);
+      if (!std::ranges::any_of(choices, [&](const Bundle& bundle) { return append_blocks(bundle, blocks); })) return {};
+    }
+    // Blocks that run together should read the same voxels, so that they find them in the L2 cache.
+    const int patch = tune("T_PATCH", 64);
+    std::ranges::stable_sort(blocks, {}, [&](const ForwardBlock& block) {
+      return std::pair(block.first_view / patch, block.first_column);
+    });
+    return blocks;
+  }
+
+ private:
+  /// The ways to bundle the views from `first` on, the cheapest first.
+  std::vector<Bundle> bundles_from(int first) const {
+    std::vector<Bundle> bundles;
+    for (int slots = 16; slots >= 1; slots /= 2) {
+      for (int views = std::min<int>(slots, std::ssize(subset_.views) - first); views >= 1; --views) {
+        const double span = subset_.angles[first + views - 1] - subset_.angles[first];
+        if (span > kWidestBundle) continue;
+        for (int per_warp = std::min(slots, tune("T_PERWARP", 4)); per_warp >= 1; per_warp /= 2) {
+          bundles.push_back({first, views, slots, per_warp, 0});
+          bundles.back().cost = estimate_cost(bundles.back(), span);
+        }
+      }
+    }
+    std::ranges::stable_sort(bundles, {}, &Bundle::cost);
+    return bundles;
+  }
+
+  /// Clock cycles a ray and line, from the typical distances between the rays of a tile, a warp and a block.
+  double estimate_cost(const Bundle& bundle, double span) const {
+    constexpr double kCyclesPerProduct = 430;  // for all tiles of a block
+    constexpr double kCyclesPerLoad = 130;     // of these tiles' voxels from shared memory
+    constexpr double kCyclesPerRow = 4;        // from the L2 cache
+    const double column_gap = -1.15 * subset_.views[bundle.first_view].step(0.5 * scan_.nx, 0.5 * scan_.ny);
+    const double spread = 0.4 * std::max(scan_.nx, scan_.ny) * span;
+    const double view_gap = spread / std::max(1, bundle.views - 1);
+    const auto width = [&](int views, int rays) { return (1.0 * rays / views - 1) * column_gap + (views - 1) * view_gap + 2; };
+    const double products = std::max(1.0, 0.5 + width(std::min(2, bundle.views_per_warp), 16) / kForwardDepth);
+    const double loads = width(bundle.views_per_warp, 32) <= kForwardDepth ? 1 : 2 * products;
+    const int columns = kForwardRays / bundle.view_slots;
+    const double cycles = products * kCyclesPerProduct + loads * kCyclesPerLoad + (columns * column_gap + spread) * kCyclesPerRow;
+    return cycles * ceil_div(scan_.columns, columns) / bundle.views;
+  }
+
+  bool append_blocks(const Bundle& bundle, std::vector<ForwardBlock>& blocks) const {
+    const std::size_t before = blocks.size();
+    for (int column = 0; column < scan_.columns; column += kForwardRays / bundle.view_slots) {
+      const std::optional<ForwardBlock> block = make_block(bundle, column);
+      if (!block) {
+        blocks.resize(before);
+        return false;
+      }
+      blocks.push_back(*block);
+    }
+    return true;
+  }
+
+  std::optional<ForwardBlock> make_block(const Bundle& bundle, int first_column) const {
+    const int last_column = std::min(scan_.columns, first_column + kForwardRays / bundle.view_slots) - 1;
+    const bool by_rows = subset_.views[bundle.first_view + bundle.views / 2].crosses_rows(0.5 * (first_column + last_column));
+    // Each view's outermost rays enclose the others.
+    std::vector<RayPath> edges;
+    float sharpness = 1;
+    for (int i = 0; i < bundle.views; ++i) {
+      const View& view = subset_.views[bundle.first_view + i];
+      const auto along = [&](int column) { return by_rows ? view.normal_x(column) : view.normal_y(column); };
+      if (along(first_column) * along(last_column) <= 0) return {};
+      for (const int column : {first_column, last_column}) {
+        edges.push_back(view.path(column, by_rows));
+        sharpness = std::min(sharpness, edges.back().sharpness);
+      }
+    }
+    if (sharpness < kLeastSharpness) return {};
+
+    ForwardBlock block{};
+    block.first_view = bundle.first_view;
+    block.views = bundle.views;
+    block.view_slots = bundle.view_slots;
+    block.views_per_warp = bundle.views_per_warp;
+    block.first_column = first_column;
+    block.by_rows = by_rows ? 1 : 0;
+    block.reach = 1 / sharpness;
+    find_lines(edges, block);
+    fit_window(edges, block);
+    if (!fit_ring(block)) return {};
+    return block;
+  }
+
+  /// Leaves out the lines on which all rays pass to one side of the grid.
+  void find_lines(const std::vector<RayPath>& edges, ForwardBlock& block) const {
+    const double length = block.by_rows != 0 ? scan_.nx : scan_.ny;
+    const double lines = block.by_rows != 0 ? scan_.ny : scan_.nx;
+    Interval<double> past_start{kInfinity, -kInfinity};
+    Interval<double> before_end = past_start;
+    for (const RayPath& ray : edges) {
+      widen(past_start, lines_above(ray.start, ray.slope, -block.reach));
+      widen(before_end, lines_above(-ray.start, -ray.slope, 1 - length - block.reach));
+    }
+    const double first = std::clamp(std::floor(std::max(past_start.low, before_end.low)), 0.0, lines);
+    block.first_line = static_cast<int>(first);
+    block.end_line = static_cast<int>(std::clamp(std::ceil(std::min(past_start.high, before_end.high)) + 1, first, lines));
+  }
+
+  /// The lowest position is concave in the line and the highest convex, so the first and last line decide.
+  static void fit_window(const std::vector<RayPath>& edges, ForwardBlock& block) {
+    const auto positions = [&](int line) {
+      Interval<double> hull{kInfinity, -kInfinity};
+      for (const RayPath& ray : edges) {
+        const double position = ray.start + static_cast<double>(ray.slope) * line;
+        widen(hull, {position, position});
+      }
+      return hull;
+    };
+    const Interval<double> top = positions(block.first_line);
+    const Interval<double> bottom = positions(block.end_line);
+    const double margin = block.reach + 4 * kWindowMargin;
+    const double slope = (bottom.low - top.low) / std::max(1, block.end_line - block.first_line);
+    block.window_slope = static_cast<float>(slope);
+    block.window_start = static_cast<float>(top.low - margin + 1 - slope * block.first_line);
+    const double width = block.end_line > block.first_line ? std::max(top.high - top.low, bottom.high - bottom.low) : 0;
+    block.window_rows = static_cast<int>(std::min(1e6, width + 2 * margin)) + 2;
+  }
+
+  bool fit_ring(ForwardBlock& block) const {
+    for (block.lines_per_stage = tune("T_LINES", 4);; block.lines_per_stage /= 2) {
+      block.stages = std::min(kMaxStages, ring_rows_ / block.stage_rows());
+      if (block.stages >= tune("T_STAGES", 4) || block.lines_per_stage == 1) return block.stages >= 2;
+    }
+  }
+
+  const Scan& scan_;
+  const Subset& subset_;
+  int ring_rows_;
+};
+
+std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset, int ring_rows) {
+  // The most columns that a step of one voxel can pass, anywhere in the blocks that cover the grid.
+  double magnification = 0;
+  for (const View& view : subset.views) {
+    const double normal = std::max(view.normal_length(0), view.normal_length(scan.columns));
+    for (const int x : {-1, round_up(scan.nx, kBlockWidth)}) {
+      for (const int y : {-1, round_up(scan.ny, kBlockHeight)}) {
+        if (view.step(x, y) >= 0) return {};  // behind a fan's source
+        magnification = std::max(magnification, -normal / view.step(x, y));
+      }
+    }
+  }
+  const double widest = (std::hypot(kBlockWidth - 1, kBlockHeight - 1) + 2) * magnification + 2 * kWindowMargin;
+  if (widest > ring_rows) return {};
+  // A fan's bound holds only on the detector, and a tile there may read a product's depth past its end.
+  BackwardRing ring{static_cast<int>(widest) + 1 + (scan.beam == Beam::fan ? kBackwardDepth : 0), 0, 0};
+  for (ring.views_per_stage = tune("T_VIEWS", kBackwardWarps);; ring.views_per_stage -= 2) {
+    ring.stages = std::min(kMaxStages, ring_rows / ring.stage_rows());
+    if (ring.stages >= 3 || ring.views_per_stage == 2) break;
+  }
+  if (ring.stages < 2) return {};
+  return ring;
+}
+
+}  // namespace
+
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, std::size_t shared_bytes) {
+  if (shared_bytes <= kTableBytes) return {};
+  // Planned for the widest rows whatever the batch, since the ring decides the order of the sums.
+  const int ring_rows = static_cast<int>((shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
+  const std::optional<BackwardRing> backward = plan_backward(scan, subset, ring_rows);
+  if (!backward) return {};
+  std::optional<std::vector<ForwardBlock>> forward = ForwardPlanner(scan, subset, ring_rows).plan();
+  if (!forward) return {};
+  int forward_rows = 0;
+  for (const ForwardBlock& block : *forward) forward_rows = std::max(forward_rows, block.stages * block.stage_rows());
+  return TilePlan{std::move(*forward), forward_rows, *backward};
+}
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "geometry/scan.hpp"
+
+// The tiles of the tensor-core projector.
+//
+// All slices share one system matrix, and a small tile of it is nearly dense. So the kernels make a tile's weights
+// in registers and multiply them with up to 64 slices at once. Operands are halves with the slices innermost: one
+// *row* holds a voxel's or a ray's value in all slices of a group. Rows pass through a ring of stages in shared memory.
+//
+// Forward: a block marches 512 rays (some views x some columns) over the lines of the grid. A product takes 16 rays
+// and 16 neighbouring voxels of one line. A warp has two such tiles, and loads their voxels once if they lie close.
+//
+// Backward: a block sums all views for 32 x 18 voxels. A product takes 4 x 6 voxels, the largest tile that meets at
+// most 8 columns at every angle, and those 8 columns of two views. A warp has two such tiles.
+//
+// A tile that reaches further (sparse views, another voxel size) takes more products.
+namespace tomobatch::gpu {
+
+constexpr int kMaxLanes = 64;  // slices in a group
+constexpr int kMaxStages = 8;
+/// Covers the rounding of positions, so that no voxel or ray with any weight is left unloaded.
+constexpr float kWindowMargin = 0.03F;
+
+/// The 16 spare bytes spread consecutive rows over all banks.
+TOMOBATCH_PORTABLE constexpr int row_bytes(int lanes) { return 2 * lanes + 16; }
+
+constexpr int kForwardWarps = 16;
+constexpr int kForwardRays = 32 * kForwardWarps;
+constexpr int kForwardDepth = 16;  // voxels in a product
+
+struct ForwardBlock {
+  int first_view;
+  int views;  // those in use, of `view_slots`
+  int view_slots;
+  int views_per_warp;
+  int first_column;
+  int by_rows;
+  int first_line;
+  int end_line;
+  float reach;  // of any of its rays along a line
+  // Line l's window starts at voxel floor(window_start + l window_slope) and has `window_rows` rows.
+  float window_start;
+  float window_slope;
+  int window_rows;
+  int lines_per_stage;
+  int stages;
+
+  TOMOBATCH_PORTABLE int stage_rows() const { return lines_per_stage * window_rows + kForwardDepth; }
+};
+
+constexpr int kBackwardWarps = 12;
+constexpr int kBlockWidth = 32;
+constexpr int kBlockHeight = 18;
+constexpr int kBackwardDepth = 8;  // columns of one view in a product
+
+struct BackwardRing {
+  int window_rows;
+  int views_per_stage;
+  int stages;
+
+  TOMOBATCH_PORTABLE int stage_rows() const { return views_per_stage * window_rows + kBackwardDepth; }
+};
+
+struct TilePlan {
+  std::vector<ForwardBlock> forward;
+  int forward_rows;  // in the largest ring
+  BackwardRing backward;
+};
+
+/// Chooses tiles for a block's share of shared memory. Gives nothing if the geometry has windows too wide for it.
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, std::size_t shared_bytes);
+
+}  // namespace tomobatch::gpu

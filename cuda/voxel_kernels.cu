@@ -1,0 +1,138 @@
+#include "cuda/voxel_kernels.hpp"
+
+#include "cuda/block_reduce.cuh"
+#include "cuda/runtime.hpp"
+
+namespace tomobatch::gpu {
+namespace {
+
+// A block takes one part of one slice. Its threads load kInFlight values before they use any, to fill the bus.
+constexpr int kInFlight = 8;
+constexpr int kApplyPart = kThreads * kInFlight;
+constexpr int kReducePart = 16 * kApplyPart;
+constexpr int kSharedBins = 8192;
+
+Index parts_of(const Extent& extent, Index part) { return ceil_div(extent.cells(), part); }
+
+/// Calls `use(slice, cell, value)` for the calling block's voxels.
+template <int kPart, class Use>
+__device__ void for_block_voxels(const SlabView& slab, Use use) {
+  const auto cells = static_cast<unsigned>(slab.extent.cells());
+  const unsigned parts = ceil_div<unsigned>(cells, kPart);
+  const Index slice = blockIdx.x / parts;
+  const float* values = slab.values + slice * cells;
+  const unsigned end = min(cells, (blockIdx.x % parts + 1) * kPart);
+  for (unsigned first = blockIdx.x % parts * kPart + threadIdx.x; first < end; first += kApplyPart) {
+    float loaded[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) loaded[i] = first + i * kThreads < end ? values[first + i * kThreads] : 0;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * kThreads < end) use(slice, first + i * kThreads, loaded[i]);
+    }
+  }
+}
+
+template <class Op>
+__global__ void __launch_bounds__(kThreads) apply_kernel(const SlabView slab, const Op op, Counter* flagged) {
+  const auto columns = static_cast<unsigned>(slab.extent.columns);
+  [[maybe_unused]] int flags = 0;
+  for_block_voxels<kApplyPart>(slab, [&](Index slice, unsigned cell, float value) {
+    const ops::Voxel at{slice, static_cast<int>(cell / columns), static_cast<int>(cell % columns), cell};
+    if constexpr (ops::Counting<Op>) flags += op.flags(at, value);
+    slab.values[slice * slab.extent.cells() + cell] = op(at, value);
+  });
+  if constexpr (ops::Counting<Op>) {
+    flags = block_sum(flags);
+    if (threadIdx.x == 0 && flags != 0) atomicAdd(flagged, flags);
+  }
+}
+
+__device__ Summary block_summary(const Summary& own) {
+  return block_reduce(own, [](Summary a, const Summary& b) {
+    a.merge(b);
+    return a;
+  });
+}
+
+__global__ void __launch_bounds__(kThreads) summarize_kernel(const SlabView slab, const Field mask, Summary* parts) {
+  Summary own;
+  int count = 0;
+  for_block_voxels<kReducePart>(slab, [&](Index slice, unsigned cell, float value) {
+    if (!is_finite(value) || !mask.keeps(slice, cell)) return;
+    const double wide = value;
+    own.min = fminf(own.min, value);
+    own.max = fmaxf(own.max, value);
+    own.sum += wide;
+    own.squares = fma(wide, wide, own.squares);
+    ++count;
+  });
+  own.count = count;
+  own = block_summary(own);
+  if (threadIdx.x == 0) parts[blockIdx.x] = own;
+}
+
+__global__ void merge_summaries_kernel(const Summary* parts, Index count, Summary* slices) {
+  Summary own;
+  for (Index part = threadIdx.x; part < count; part += kThreads) own.merge(parts[blockIdx.x * count + part]);
+  own = block_summary(own);
+  if (threadIdx.x == 0) slices[blockIdx.x] = own;
+}
+
+/// Counts in shared memory if the bins fit there, else straight into the result.
+template <bool kShared>
+__global__ void __launch_bounds__(kThreads)
+    histogram_kernel(const SlabView slab, const Field mask, const Binning* binnings, bool per_slice, Counter* counts) {
+  extern __shared__ unsigned block_counts[];
+  const Index map = per_slice ? blockIdx.x / ceil_div<Index>(slab.extent.cells(), kReducePart) : 0;
+  const Binning binning = binnings[map];
+  counts += map * binning.bins;
+  if constexpr (kShared) {
+    for (int bin = threadIdx.x; bin < binning.bins; bin += kThreads) block_counts[bin] = 0;
+    __syncthreads();
+  }
+  // The hardware merges a warp's increments of one shared counter, so a common value costs no more than others.
+  for_block_voxels<kReducePart>(slab, [&](Index slice, unsigned cell, float value) {
+    if (!is_finite(value) || !mask.keeps(slice, cell)) return;
+    if constexpr (kShared) {
+      atomicAdd(&block_counts[binning.bin_of(value)], 1);
+    } else {
+      atomicAdd(&counts[binning.bin_of(value)], 1);
+    }
+  });
+  if constexpr (kShared) {
+    __syncthreads();
+    for (int bin = threadIdx.x; bin < binning.bins; bin += kThreads) {
+      if (block_counts[bin] != 0) atomicAdd(&counts[bin], block_counts[bin]);
+    }
+  }
+}
+
+}  // namespace
+
+void launch_apply(SlabView slab, const ops::Any& op, Counter* flagged) {
+  const Index blocks = parts_of(slab.extent, kApplyPart) * slab.extent.slices;
+  std::visit([&](const auto& chosen) { apply_kernel<<<blocks, kThreads>>>(slab, chosen, flagged); }, op);
+  check_launch();
+}
+
+Index summary_parts(const Extent& extent) { return parts_of(extent, kReducePart); }
+
+void launch_summarize(SlabView slab, Field mask, Summary* parts, Summary* slices) {
+  summarize_kernel<<<summary_parts(slab.extent) * slab.extent.slices, kThreads>>>(slab, mask, parts);
+  check_launch();
+  merge_summaries_kernel<<<slab.extent.slices, kThreads>>>(parts, summary_parts(slab.extent), slices);
+  check_launch();
+}
+
+void launch_histogram(SlabView slab, Field mask, const Binning* binnings, bool per_slice, int bins, Counter* counts) {
+  const Index blocks = parts_of(slab.extent, kReducePart) * slab.extent.slices;
+  if (bins <= kSharedBins) {
+    histogram_kernel<true><<<blocks, kThreads, bins * sizeof(unsigned)>>>(slab, mask, binnings, per_slice, counts);
+  } else {
+    histogram_kernel<false><<<blocks, kThreads>>>(slab, mask, binnings, per_slice, counts);
+  }
+  check_launch();
+}
+
+}  // namespace tomobatch::gpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "algorithms/sirt_weights.hpp"
+#include "backend/device.hpp"
+
+namespace tomobatch {
+
+struct SirtSetup {
+  ProjectorSetup projector;
+  int supersampling = 1;
+  int iterations = 100;
+  float relaxation = 1;
+  bool momentum = false;
+  /// A slice is done once its residual's norm is at most this share of its measurements' norm; 0 never stops early.
+  double tolerance = 0;
+
+  bool operator==(const SirtSetup&) const = default;
+};
+
+struct SirtProblem {
+  SlabView measured;  // dropped rays are overwritten with NaN
+  SlabView volume;    // the start, and then the result
+  Field volume_mask = Field::uniform(1);
+  Field sinogram_mask = Field::uniform(1);
+  Field min = Field::uniform(-INFINITY);
+  Field max = Field::uniform(INFINITY);
+};
+
+struct SirtReport {
+  std::vector<float> residual_norms;  // [slice][iterations + 1]; NaN after an early stop
+  // For each slice:
+  std::vector<Index> non_finite;  // measurements that the mask keeps
+  std::vector<int> iterations;
+  std::vector<bool> diverged;
+};
+
+/// x <- clamp(x + C A' R (b - A (m x))), as docs/geometry.md defines it. Keeps what slabs of one scan share.
+class SirtSolver {
+ public:
+  /// Is told how many slices have just advanced by one iteration.
+  using Progress = std::function<void(Index slices)>;
+
+  SirtSolver(Device& device, SirtSetup setup);
+
+  /// Throws Stopped within an iteration of a request to stop.
+  SirtReport solve(const SirtProblem& problem, const Progress& progress = {});
+
+  const SirtSetup& setup() const { return setup_; }
+  std::string projector_name() const { return projector_->name(); }
+
+  /// The most that a solve holds beside its problem.
+  static std::size_t working_bytes(const DeviceModel& model, const SirtSetup& setup, Index slices, bool mask_by_slice);
+
+ private:
+  void solve_batch(const SirtProblem& problem, const Progress& progress, SirtReport& report);
+
+  Device& device_;
+  SirtSetup setup_;
+  std::unique_ptr<Projector> projector_;
+  std::optional<SirtWeights> plain_weights_;  // for batches that drop no ray and no voxel
+};
+
+}  // namespace tomobatch

@@ -1,0 +1,2 @@
+add_library(tomobatch_backend INTERFACE)
+target_link_libraries(tomobatch_backend INTERFACE tomobatch_geometry)

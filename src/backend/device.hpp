@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/projector.hpp"
+#include "backend/slab.hpp"
+#include "backend/statistics.hpp"
+#include "backend/voxel_ops.hpp"
+
+namespace tomobatch {
+
+enum class DeviceKind { cpu, gpu };
+
+/// A back end. Any attached thread may call it. One thread's calls take effect in order, and are finished for other threads
+/// after `synchronize`.
+class Device {
+ public:
+  /// Fills or takes one chunk of a transfer; chunks come in order.
+  using Producer = std::function<void(std::size_t offset, std::span<std::byte> chunk)>;
+  using Consumer = std::function<void(std::size_t offset, std::span<const std::byte> chunk)>;
+
+  explicit Device(std::unique_ptr<Allocator> allocator) : memory_(std::move(allocator)) {}
+  virtual ~Device() = default;
+
+  virtual DeviceKind kind() const = 0;
+  virtual std::string name() const = 0;
+  /// The thread that opens a device is attached already.
+  virtual void attach_thread() = 0;
+  virtual void synchronize() = 0;
+
+  /// Large transfers, which go through pinned buffers on a GPU and need no copy on the CPU.
+  virtual void stream_in(void* to, std::size_t bytes, const Producer& produce) = 0;
+  virtual void stream_out(const void* from, std::size_t bytes, const Consumer& consume) = 0;
+  /// Copies between the host and the device, or within the device, and waits for the end.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+
+  /// Returns how many voxels the operation flagged.
+  virtual Index apply(SlabView slab, const ops::Any& op) = 0;
+  /// One summary a slice, of the finite voxels that the mask keeps.
+  virtual std::vector<Summary> summarize(SlabView slab, Field mask) = 0;
+  /// Counts the same voxels, in one histogram or, given a binning for each slice, in one a slice.
+  virtual std::vector<std::uint64_t> histogram(SlabView slab, Field mask, std::span<const Binning> binnings) = 0;
+
+  virtual std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) = 0;
+
+  MemoryPool& memory() { return memory_; }
+  Slab make_slab(Extent extent) { return {memory_.allocate<float>(extent.voxels()), extent}; }
+
+  Slab make_slab(Extent extent, Field values) {
+    Slab slab = make_slab(extent);
+    apply(slab, ops::Assign{values});
+    return slab;
+  }
+
+  template <class T>
+  Buffer<T> upload(std::span<const T> values) {
+    Buffer<T> buffer = memory_.allocate<T>(values.size());
+    copy(buffer.get(), values.data(), values.size_bytes());
+    return buffer;
+  }
+
+  template <class T>
+  std::vector<T> download(const T* from, std::size_t count) {
+    std::vector<T> values(count);
+    copy(values.data(), from, count * sizeof(T));
+    return values;
+  }
+
+ private:
+  MemoryPool memory_;
+};
+
+/// What a back end's memory use and speed are, so that a job can be planned where that device is not at hand.
+struct DeviceModel {
+  DeviceKind kind;
+  /// The most that a projector and one of its batches hold, when `slices` slices are to be projected.
+  std::size_t (*projector_bytes)(const ProjectorSetup& setup, Index slices);
+  /// Host memory that transfers take.
+  std::size_t transfer_bytes;
+};
+
+}  // namespace tomobatch

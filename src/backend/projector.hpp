@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/slab.hpp"
+#include "geometry/scan.hpp"
+
+namespace tomobatch {
+
+/// What a forward projection does with each line integral: store it, or turn it into a weighted residual.
+struct RayStep {
+  float* integrals = nullptr;
+  Field measured = Field::uniform(NAN);  // a ray that is not finite here has no residual
+  Field weight = Field::uniform(1);
+
+  /// Kernels load many inputs before they use one, to hide the latency.
+  struct Input {
+    float measured;
+    float weight;
+  };
+  TOMOBATCH_PORTABLE Input load(Index slice, Index ray) const { return {measured.at(slice, ray), weight.at(slice, ray)}; }
+  TOMOBATCH_PORTABLE static float residual(const Input& input, float integral) {
+    return is_finite(input.measured) ? input.measured - integral : 0;
+  }
+};
+
+/// What a back projection does with each voxel's sum: x = clamp(x + weight sum).
+struct VoxelStep {
+  float* volume = nullptr;
+  Field weight = Field::uniform(1);
+  Field mask = Field::uniform(1);
+  Field min = Field::uniform(-INFINITY);
+  Field max = Field::uniform(INFINITY);
+  const float* finished = nullptr;  // per slice: not zero if the slice is to stay as it is
+
+  TOMOBATCH_PORTABLE float updated(Index slice, Index cell, float old, float sum) const {
+    if (finished != nullptr && load_constant(finished + slice) != 0) return old;
+    return at_most(at_least(old + weight.at(slice, cell) * sum, min.at(slice, cell)), max.at(slice, cell));
+  }
+};
+
+/// Projects one batch of slices. It keeps a copy of the volume and of the rays, the *operands*, in a layout and
+/// precision of its own. Each projection reads one operand and leaves the other ready, so that an iteration of
+/// SIRT is `forward` and `backward` with nothing between. A slice's result never depends on its batch.
+class Projection {
+ public:
+  virtual ~Projection() = default;
+
+  virtual void load_volume(Field volume, Field mask) = 0;
+  /// A ray counts as zero where `measured` is not finite.
+  virtual void load_rays(int subset, Field rays, Field measured) = 0;
+
+  /// The ray operand becomes the weighted residual. Returns each slice's sum of squared residuals.
+  virtual std::vector<double> forward(int subset, const RayStep& step) = 0;
+  /// The volume operand becomes the masked new volume.
+  virtual void backward(int subset, const VoxelStep& step) = 0;
+};
+
+enum class Precision { mixed, float32 };
+
+struct ProjectorSetup {
+  Scan scan;
+  int subsets = 1;
+  Precision precision = Precision::mixed;
+
+  bool operator==(const ProjectorSetup&) const = default;
+};
+
+/// Joseph's projector and its transpose, prepared for one scan.
+class Projector {
+ public:
+  virtual ~Projector() = default;
+
+  virtual std::string name() const = 0;
+  /// How many of `slices` to take in the next batch.
+  virtual Index batch_size(Index slices) const = 0;
+  /// `magnitudes` bounds the operands' values in each slice of the batch, for those that have little range.
+  virtual std::unique_ptr<Projection> open(std::span<const float> magnitudes) const = 0;
+};
+
+/// Cuts `slices` into the projector's batches.
+inline std::vector<Range> batches(const Projector& projector, Index slices) {
+  std::vector<Range> all;
+  for (Index first = 0; first < slices; first = all.back().end()) {
+    all.push_back({first, projector.batch_size(slices - first)});
+  }
+  return all;
+}
+
+}  // namespace tomobatch

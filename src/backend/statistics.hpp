@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/extent.hpp"
+
+namespace tomobatch {
+
+/// Describes the finite values of some voxels.
+struct Summary {
+  float min = INFINITY;
+  float max = -INFINITY;
+  double sum = 0;
+  double squares = 0;
+  Index count = 0;
+
+  TOMOBATCH_PORTABLE void merge(const Summary& other) {
+    min = at_most(min, other.min);
+    max = at_least(max, other.max);
+    sum += other.sum;
+    squares += other.squares;
+    count += other.count;
+  }
+  float magnitude() const { return count == 0 ? 0 : at_least(-min, max); }
+};
+
+/// Equal bins from `low` to `high`, with NumPy's edges.
+struct Binning {
+  double low;
+  double width;
+  double per_width;
+  int bins;
+
+  /// A range without width, or without values, is widened by half a unit to each side, as in NumPy.
+  static Binning over(double low, double high, int bins) {
+    if (!(low <= high)) low = high = 0;
+    const double margin = low == high ? at_least(0.5, std::abs(low) * 1e-6) : 0;
+    const double width = (high - low + 2 * margin) / bins;
+    return {low - margin, width, 1 / width, bins};
+  }
+
+  TOMOBATCH_PORTABLE double edge(double index) const {
+#ifdef __CUDA_ARCH__
+    return __dmul_rn(index, width) + low;  // a fused multiply-add would round differently from NumPy
+#else
+    return index * width + low;
+#endif
+  }
+
+  /// A value on an edge goes to the upper bin; one outside the range (or NaN) goes to an outermost bin.
+  TOMOBATCH_PORTABLE int bin_of(float value) const {
+    // Rounding can misplace a value only across the nearest edge, so that one comparison settles it.
+    const double position = (value - low) * per_width + 0.5;
+    const int nearest_edge = static_cast<int>(position > 0 ? at_most(position, 1.0 * bins) : 0);
+    return at_most(at_least(value < edge(nearest_edge) ? nearest_edge - 1 : nearest_edge, 0), bins - 1);
+  }
+};
+
+}  // namespace tomobatch

@@ -1,0 +1,27 @@
+#include "core/error.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <system_error>
+
+namespace tomobatch {
+
+void throw_file_error(const std::filesystem::path& path, std::string_view action, int error_number) {
+  const std::string message =
+      fmt::format("{}: cannot {}: {}", path.string(), action, std::generic_category().message(error_number));
+  switch (error_number) {
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+      throw ResourceError(message + ". Free some space; the same command then resumes");
+    case ENOMEM:
+    case EMFILE:
+    case ENFILE:
+      throw ResourceError(message);
+    default:
+      throw ItemError(message);
+  }
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/portable.hpp"
+
+namespace tomobatch {
+
+using Index = std::int64_t;
+
+/// The size of data in memory, laid out [slice][line][column].
+/// For a volume these are z, y, x; for projections, detector row, angle and detector column.
+struct Extent {
+  Index columns = 0;
+  Index lines = 0;
+  Index slices = 0;
+
+  TOMOBATCH_PORTABLE Index cells() const { return columns * lines; }
+  TOMOBATCH_PORTABLE Index voxels() const { return cells() * slices; }
+  std::size_t bytes() const { return voxels() * sizeof(float); }
+  Extent with_slices(Index count) const { return {columns, lines, count}; }
+  bool operator==(const Extent&) const = default;
+};
+
+/// A run of consecutive slices or volumes.
+struct Range {
+  Index first = 0;
+  Index count = 0;
+
+  Index end() const { return first + count; }
+  bool operator==(const Range&) const = default;
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(first, count);
+  }
+};
+
+}  // namespace tomobatch

@@ -1,0 +1,33 @@
+#pragma once
+
+// Marks a function that both back ends compile, so that a formula is written once.
+#ifdef __CUDACC__
+#define TOMOBATCH_PORTABLE __host__ __device__ __forceinline__
+#else
+#define TOMOBATCH_PORTABLE inline __attribute__((always_inline))
+#endif
+
+namespace tomobatch {
+
+// Comparisons in place of fmin and fmax, which the CPU cannot vectorize. A NaN in `value` passes through.
+template <class T>
+TOMOBATCH_PORTABLE constexpr T at_least(T value, T limit) {
+  return value < limit ? limit : value;
+}
+
+template <class T>
+TOMOBATCH_PORTABLE constexpr T at_most(T value, T limit) {
+  return value > limit ? limit : value;
+}
+
+template <class T>
+TOMOBATCH_PORTABLE constexpr T ceil_div(T count, T step) {
+  return (count + step - 1) / step;
+}
+
+template <class T>
+TOMOBATCH_PORTABLE constexpr T round_up(T count, T step) {
+  return ceil_div(count, step) * step;
+}
+
+}  // namespace tomobatch

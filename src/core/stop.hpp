@@ -1,0 +1,16 @@
+#pragma once
+
+namespace tomobatch {
+
+/// Asks this process to stop at its next safe point. Safe in a signal handler.
+void request_stop() noexcept;
+void withdraw_stop_request() noexcept;
+bool stop_requested() noexcept;
+
+/// A safe point: throws Stopped after a request.
+void throw_if_stopped();
+
+/// Turns SIGUSR1, SIGTERM and SIGINT into requests. Repeats change nothing, since Slurm sends SIGTERM twice.
+void stop_on_signals();
+
+}  // namespace tomobatch

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tomobatch {
+
+std::string format_bytes(std::size_t bytes);
+std::string format_duration(double seconds);
+/// "1 item", "2 items".
+std::string count_of(long long count, std::string_view noun);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+/// Splits at any of `separators` and drops empty parts.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
+
+/// A finite decimal number that fills the text, in any locale: "010" is ten.
+std::optional<double> parse_number(std::string_view text);
+/// A size such as "8GiB", "500 MB" or "4G"; a bare number is bytes.
+std::optional<std::size_t> parse_bytes(std::string_view text);
+
+/// "Did you mean 'x'?" for a near miss, else the list of valid names.
+std::string suggest(std::string_view typed, const std::vector<std::string>& names);
+
+}  // namespace tomobatch

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "cpu/gather.hpp"
+#include "geometry/scan.hpp"
+
+// Projects one block of rays or voxels. A block is walked in narrow strips, whose operand rows stay in the L1 cache,
+// while its sums stay in the L2 cache.
+namespace tomobatch::cpu {
+
+constexpr int kBlockSide = 32;
+constexpr int kBlockCells = kBlockSide * kBlockSide;
+constexpr int kStripWidth = 4;
+
+/// Voxels (across: x, along: y) or rays (across: view, along: column).
+struct Block {
+  int first_across;
+  int first_along;
+  int width;
+  int length;
+
+  /// The row of a block's sums that belongs to a cell, counted from the block's corner.
+  static int place(int across, int along) {
+    return (across / kStripWidth * kBlockSide + along) * kStripWidth + across % kStripWidth;
+  }
+};
+
+/// An operand's rows, framed by zeros so that taps need no bounds checks.
+class Frame {
+ public:
+  static constexpr int kBorder = 2;
+
+  Frame(Index columns, Index lines) : pitch_(static_cast<int>(columns + 2 * Index{kBorder}) | 1), lines_(lines) {}
+
+  int pitch() const { return pitch_; }  // odd, so that a column of rows spreads over the cache's sets
+  Index rows() const { return pitch_ * (lines_ + 2 * Index{kBorder}); }
+  int row(int column, int line) const { return (line + kBorder) * pitch_ + column + kBorder; }
+
+ private:
+  int pitch_;
+  Index lines_;
+};
+
+struct Operand {
+  Frame frame;
+  float* values;
+  int lanes;
+
+  float* at(int column, int line) const { return values + Index{frame.row(column, line)} * lanes; }
+};
+
+/// Adds each ray's samples of the volume to `sums`.
+void sum_rays(const Scan& scan, const Subset& subset, const Block& block, const Operand& volume, float* sums);
+/// Adds each voxel's share of the rays to `sums`.
+void sum_voxels(const Scan& scan, const Subset& subset, const Block& block, const Operand& rays, float* sums);
+
+}  // namespace tomobatch::cpu

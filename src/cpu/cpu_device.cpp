@@ -1,0 +1,225 @@
+#include "cpu/cpu_device.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "cpu/cpu_projector.hpp"
+#include "cpu/vectorize.hpp"
+
+namespace tomobatch::cpu {
+namespace {
+
+constexpr Index kCellsPerTask = 1 << 16;
+
+/// Large blocks are mapped on their own, so that freeing one really lowers the process's memory.
+class HostAllocator final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes) override {
+    if (bytes < kMappedFrom) return std::aligned_alloc(kAlignment, round_up(bytes, kAlignment));
+    void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED) return nullptr;
+    madvise(block, bytes, MADV_HUGEPAGE);  // only a hint
+    return block;
+  }
+
+  void free(void* block, std::size_t bytes) noexcept override {
+    if (bytes < kMappedFrom) {
+      std::free(block);
+    } else {
+      munmap(block, bytes);
+    }
+  }
+
+ private:
+  static constexpr std::size_t kAlignment = 64;
+  static constexpr std::size_t kMappedFrom = 1 << 17;
+};
+
+/// Cuts each slice into parts of whole lines. The cut depends on the slice's shape alone, and so do sums over it.
+struct Parts {
+  explicit Parts(const Extent& of)
+      : extent(of), lines(ceil_div(kCellsPerTask, of.columns)), per_slice(ceil_div(of.lines, lines)), count(per_slice * of.slices) {}
+
+  Index slice_of(Index part) const { return part / per_slice; }
+  Range lines_of(Index part) const {
+    const Index first = part % per_slice * lines;
+    return {first, std::min(lines, extent.lines - first)};
+  }
+  Range cells_of(Index part) const { return {lines_of(part).first * extent.columns, lines_of(part).count * extent.columns}; }
+
+  Extent extent;
+  Index lines;
+  Index per_slice;
+  Index count;
+};
+
+template <class Op>
+Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines) {
+  const int columns = static_cast<int>(slab.extent.columns);
+  Index flagged = 0;
+  for (Index line = lines.first; line < lines.end(); ++line) {
+    float* values = slab.values + (slice * slab.extent.lines + line) * columns;
+    const auto voxel = [&](int column) { return ops::Voxel{slice, static_cast<int>(line), column, line * columns + column}; };
+    if constexpr (ops::Counting<Op>) {
+      for (int column = 0; column < columns; ++column) flagged += op.flags(voxel(column), values[column]) ? 1 : 0;
+    }
+#pragma GCC ivdep
+    for (int column = 0; column < columns; ++column) values[column] = op(voxel(column), values[column]);
+  }
+  return flagged;
+}
+
+/// Calls `use(values, count)` for short runs of the cells, with NaN in place of those that the mask drops.
+template <class Use>
+void for_kept_runs(const SlabView& slab, const Field& mask, Index slice, Range cells, Use use) {
+  constexpr Index kRun = 1024;
+  std::array<float, kRun> kept;
+  for (Index first = cells.first; first < cells.end(); first += kRun) {
+    const int count = static_cast<int>(std::min(kRun, cells.end() - first));
+    const float* values = slab.values + slice * slab.extent.cells() + first;
+    if (mask.values != nullptr || mask.constant == 0) {
+      for (int i = 0; i < count; ++i) kept[i] = mask.keeps(slice, first + i) ? values[i] : NAN;
+      values = kept.data();
+    }
+    use(values, count);
+  }
+}
+
+/// Keeps several running summaries, so that the loop vectorizes without a change in the order of its sums.
+class Summarizer {
+ public:
+  Summarizer() {
+    min_.fill(INFINITY);
+    max_.fill(-INFINITY);
+  }
+
+  void add(const float* values, int count) {
+    int first = 0;
+    for (; first + kWays <= count; first += kWays) {
+#pragma omp simd
+      for (int way = 0; way < kWays; ++way) add_to(way, values[first + way]);
+    }
+    for (; first < count; ++first) add_to(0, values[first]);
+  }
+
+  Summary total() const {
+    Summary all;
+    for (int way = 0; way < kWays; ++way) all.merge({min_[way], max_[way], sum_[way], squares_[way], count_[way]});
+    return all;
+  }
+
+ private:
+  static constexpr int kWays = 16;
+
+  void add_to(int way, float value) {
+    const bool finite = is_finite(value);
+    const double wide = finite ? value : 0.0F;
+    min_[way] = at_most(min_[way], finite ? value : INFINITY);
+    max_[way] = at_least(max_[way], finite ? value : -INFINITY);
+    sum_[way] += wide;
+    squares_[way] += wide * wide;
+    count_[way] += finite ? 1 : 0;
+  }
+
+  std::array<float, kWays> min_{};
+  std::array<float, kWays> max_{};
+  std::array<double, kWays> sum_{};
+  std::array<double, kWays> squares_{};
+  std::array<int, kWays> count_{};
+};
+
+/// Adds to `counts`. Neighbours go to different copies of the histogram, since they often share a bin, and
+/// increments of one counter have to wait for each other.
+void count_bins(const SlabView& slab, const Field& mask, Index slice, Range cells, const Binning binning, std::uint64_t* counts) {
+  constexpr int kCopies = 4;
+  std::vector<std::uint32_t> own((binning.bins + std::size_t{1}) * kCopies);  // the last bin takes what is not counted
+  for_kept_runs(slab, mask, slice, cells, [&](const float* values, int count) {
+    std::array<int, 1024> places;
+    for (int i = 0; i < count; ++i) {
+      const int bin = binning.bin_of(values[i]);
+      places[i] = (is_finite(values[i]) ? bin : binning.bins) * kCopies + i % kCopies;
+    }
+    for (int i = 0; i < count; ++i) ++own[places[i]];
+  });
+  for (Index bin = 0; bin < binning.bins; ++bin) {
+    const std::uint32_t* copies = &own[bin * kCopies];
+    const std::uint64_t count = std::accumulate(copies, copies + kCopies, 0U);
+    if (count != 0) std::atomic_ref(counts[bin]).fetch_add(count, std::memory_order_relaxed);
+  }
+}
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads) : Device(std::make_unique<HostAllocator>()), threads_(threads) {}
+
+  DeviceKind kind() const override { return DeviceKind::cpu; }
+  std::string name() const override { return fmt::format("cpu ({})", count_of(threads_, "thread")); }
+  void attach_thread() override {}
+  void synchronize() override {}
+
+  void stream_in(void* to, std::size_t bytes, const Producer& produce) override { produce(0, {static_cast<std::byte*>(to), bytes}); }
+  void stream_out(const void* from, std::size_t bytes, const Consumer& consume) override {
+    consume(0, {static_cast<const std::byte*>(from), bytes});
+  }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+  }
+
+  Index apply(SlabView slab, const ops::Any& op) override {
+    const Parts parts(slab.extent);
+    std::atomic<Index> flagged = 0;
+    parallel_for(parts.count, threads_, [&](Index part) {
+      std::visit(
+          [&](const auto& chosen) {
+            vectorized([&](auto /*bytes*/) { flagged += apply_to_lines(slab, chosen, parts.slice_of(part), parts.lines_of(part)); });
+          },
+          op);
+    });
+    return flagged;
+  }
+
+  std::vector<Summary> summarize(SlabView slab, Field mask) override {
+    const Parts parts(slab.extent);
+    std::vector<Summary> of_parts(parts.count);
+    parallel_for(parts.count, threads_, [&](Index part) {
+      vectorized([&](auto /*bytes*/) {
+        Summarizer summarizer;
+        for_kept_runs(slab, mask, parts.slice_of(part), parts.cells_of(part), [&](const float* values, int count) { summarizer.add(values, count); });
+        of_parts[part] = summarizer.total();
+      });
+    });
+    std::vector<Summary> of_slices(slab.extent.slices);
+    for (Index part = 0; part < parts.count; ++part) of_slices[parts.slice_of(part)].merge(of_parts[part]);
+    return of_slices;
+  }
+
+  std::vector<std::uint64_t> histogram(SlabView slab, Field mask, std::span<const Binning> binnings) override {
+    const Parts parts(slab.extent);
+    std::vector<std::uint64_t> counts(binnings.size() * binnings[0].bins);
+    parallel_for(parts.count, threads_, [&](Index part) {
+      const Index map = binnings.size() > 1 ? parts.slice_of(part) : 0;
+      vectorized([&](auto /*bytes*/) {
+        count_bins(slab, mask, parts.slice_of(part), parts.cells_of(part), binnings[map], &counts[map * binnings[0].bins]);
+      });
+    });
+    return counts;
+  }
+
+  std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override { return make_cpu_projector(memory(), threads_, setup); }
+
+ private:
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_device(int threads) { return std::make_unique<CpuDevice>(threads); }
+
+}  // namespace tomobatch::cpu

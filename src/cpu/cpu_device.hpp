@@ -1,0 +1,11 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/device.hpp"
+
+namespace tomobatch::cpu {
+
+std::unique_ptr<Device> open_device(int threads);
+
+}  // namespace tomobatch::cpu

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <type_traits>
+
+#include "core/extent.hpp"
+
+namespace tomobatch::cpu {
+
+/// The value is a vector's size in bytes.
+enum class InstructionSet { baseline = 16, avx2 = 32, avx512 = 64 };
+
+/// The widest that this processor runs, or the one that the environment variable TOMOBATCH_ISA names if narrower.
+InstructionSet instruction_set();
+std::string_view name_of(InstructionSet set);
+
+#ifdef __x86_64__
+namespace detail {
+
+// `flatten` pulls the whole body into a function that is compiled for the wider vectors.
+template <class Body>
+__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma"), flatten)) void run_avx512(const Body& body) {
+  body(std::integral_constant<int, 64>());
+}
+
+template <class Body>
+__attribute__((target("avx2,fma"), flatten)) void run_avx2(const Body& body) {
+  body(std::integral_constant<int, 32>());
+}
+
+}  // namespace detail
+#endif
+
+/// Runs `body(vector bytes as a constant)`, compiled for the instruction set in use.
+template <class Body>
+void vectorized(const Body& body) {
+#ifdef __x86_64__
+  const InstructionSet set = instruction_set();
+  if (set == InstructionSet::avx512) return detail::run_avx512(body);
+  if (set == InstructionSet::avx2) return detail::run_avx2(body);
+#endif
+  body(std::integral_constant<int, 16>());
+}
+
+/// Calls `task(index)` for each index below `count`, on up to `threads` threads. Tasks must not throw.
+template <class Task>
+void parallel_for(Index count, int threads, const Task& task) {
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (count > 1)
+  for (Index index = 0; index < count; ++index) task(index);
+}
+
+}  // namespace tomobatch::cpu

@@ -1,0 +1,1 @@
+tomobatch_library(geometry SOURCES scan.cpp USES core)

@@ -1,0 +1,60 @@
+#include "geometry/scan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace tomobatch {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+View lower(const Scan& scan, double angle) {
+  const double cosine = std::cos(angle);
+  const double sine = std::sin(angle);
+  // With the grid's centre and the axis' column as origins, the central ray is x cos + y sin = 0.
+  View centred{cosine, sine, 0, 0, 0, -scan.pixel_size / scan.voxel_size};
+  if (scan.beam == Beam::fan) {
+    const double tilt = scan.pixel_size / scan.source_to_detector;
+    centred.da = tilt * sine;
+    centred.db = -tilt * cosine;
+    centred.dc = -tilt * scan.source_to_axis / scan.voxel_size;
+  }
+  return centred.from(-0.5 * (scan.nx - 1), -0.5 * (scan.ny - 1), -scan.center);
+}
+
+}  // namespace
+
+Scan standard_scan(int n, int angles) {
+  Scan scan;
+  scan.columns = scan.nx = scan.ny = n;
+  scan.center = 0.5 * (n - 1);
+  for (int i = 0; i < angles; ++i) scan.angles.push_back(std::numbers::pi * i / angles);
+  return scan;
+}
+
+Scan supersampled(Scan scan, int factor) {
+  scan.columns *= factor;
+  scan.center = scan.center * factor + 0.5 * (factor - 1);
+  scan.pixel_size /= factor;
+  return scan;
+}
+
+std::vector<Subset> make_subsets(const Scan& scan, int count) {
+  const auto wrapped = [&](int line) { return scan.angles[line] - kTurn * std::floor(scan.angles[line] / kTurn); };
+  std::vector<int> lines(scan.angles.size());
+  std::iota(lines.begin(), lines.end(), 0);
+  std::ranges::stable_sort(lines, {}, wrapped);
+
+  std::vector<Subset> subsets(count);
+  for (std::size_t place = 0; place < lines.size(); ++place) {
+    Subset& subset = subsets[place % count];
+    subset.views.push_back(lower(scan, scan.angles[lines[place]]));
+    subset.lines.push_back(lines[place]);
+    subset.angles.push_back(wrapped(lines[place]));
+  }
+  return subsets;
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,100 @@
+#include "algorithms/supersampling.hpp"
+#include "backend_fixture.hpp"
+#include "scans.hpp"
+
+namespace tomobatch::testing {
+namespace {
+
+class ProjectorTest : public OnEachBackend {
+ protected:
+  struct Products {
+    std::vector<Vector> rays;     // A x
+    std::vector<Vector> volumes;  // A' y
+  };
+
+  Products project(const Projector& projector, const ProjectorSetup& setup, const std::vector<Vector>& x, const std::vector<Vector>& y) {
+    const Slab volume = upload(x, setup.scan.volume_extent(1));
+    const Slab rays = upload(y, setup.scan.ray_extent(1));
+    const Slab forward = device().make_slab(rays.extent, Field::uniform(NAN));
+    const Slab backward = device().make_slab(volume.extent, Field::uniform(0));
+    for (const Range batch : batches(projector, std::ssize(x))) {
+      const auto projection = projector.open(std::vector<float>(batch.count, 4));
+      for (int subset = 0; subset < setup.subsets; ++subset) {
+        projection->load_volume(volume.slices(batch).field(), Field::uniform(1));
+        projection->forward(subset, {.integrals = forward.slices(batch).values});
+        projection->load_rays(subset, rays.slices(batch).field(), Field::uniform(0));
+        projection->backward(subset, {.volume = backward.slices(batch).values});
+      }
+    }
+    return {download(forward), download(backward)};
+  }
+
+  /// Returns the projector's name.
+  std::string expect_reference(const Scan& scan, Index slices, int subsets = 1, int supersampling = 1) {
+    const ProjectorSetup setup{scan, subsets, precision()};
+    const auto projector = make_projector(device(), setup, supersampling);
+    const std::vector<Vector> x = random_slices(scan.volume_extent(slices), -0.5, 1);
+    const std::vector<Vector> y = random_slices(scan.ray_extent(slices), -0.5, 1);
+    const Products got = project(*projector, setup, x, y);
+    const SystemMatrix matrix(scan, supersampling);
+    for (Index slice = 0; slice < slices; ++slice) {
+      SCOPED_TRACE("slice " + std::to_string(slice));
+      EXPECT_LT(relative_error(got.rays[slice], matrix.forward(x[slice])), tolerance());
+      EXPECT_LT(relative_error(got.volumes[slice], matrix.backward(y[slice])), tolerance());
+      const double scale = std::sqrt(dot(got.rays[slice], got.rays[slice]) * dot(y[slice], y[slice]));
+      EXPECT_NEAR(dot(got.rays[slice], y[slice]), dot(x[slice], got.volumes[slice]), tolerance() * scale) << "not adjoint";
+      if (HasFailure()) break;
+    }
+    return projector->name();
+  }
+};
+
+TEST_P(ProjectorTest, MatchesTheReferenceOnAwkwardScans) {
+  for (const auto& [name, scan] : awkward_scans()) {
+    SCOPED_TRACE(name);
+    for (const Index slices : {2, 19}) EXPECT_EQ(expect_reference(scan, slices) == "tensor cores", on_tensor_cores());
+  }
+}
+
+TEST_P(ProjectorTest, MatchesTheReferenceOnRandomScans) {
+  for (int round = 0; round < 40; ++round) {
+    SCOPED_TRACE("round " + std::to_string(round));
+    expect_reference(random_scan(random()), 1 + round % 4 * 7);
+  }
+}
+
+TEST_P(ProjectorTest, TakesAnyNumberOfSlices) {
+  for (const Index slices : {1, 8, 16, 17, 33, 64, 65, 131}) expect_reference(standard_scan(35, 29), slices);
+}
+
+TEST_P(ProjectorTest, ServesVoxelsFarFromThePitch) {
+  expect_reference(with_grid(standard_scan(600, 9), 12, 14, 40), 3);
+  expect_reference(with_grid(standard_scan(12, 9), 300, 280, 0.03), 3);
+}
+
+TEST_P(ProjectorTest, SubsetsAddUpToTheWhole) { expect_reference(standard_scan(45, 41), 3, 6); }
+
+TEST_P(ProjectorTest, SupersamplingAveragesRays) {
+  expect_reference(standard_scan(41, 30), 3, 1, 2);
+  expect_reference(as_fan(standard_scan(30, 22), 100, 150), 2, 4, 3);
+}
+
+TEST_P(ProjectorTest, ASliceHasTheSameBitsInAnyBatch) {
+  for (const Scan& scan : {standard_scan(70, 64), awkward_scans().at("wide fan")}) {
+    const ProjectorSetup setup{scan, 1, precision()};
+    const auto projector = device().make_projector(setup);
+    const std::vector<Vector> x = random_slices(scan.volume_extent(70));
+    const std::vector<Vector> y = random_slices(scan.ray_extent(70));
+    const Products together = project(*projector, setup, x, y);
+    for (const int slice : {0, 37, 69}) {
+      const Products alone = project(*projector, setup, {x[slice]}, {y[slice]});
+      EXPECT_TRUE(alone.rays[0] == together.rays[slice]);
+      EXPECT_TRUE(alone.volumes[0] == together.volumes[slice]);
+    }
+  }
+}
+
+ON_EACH_PROJECTOR(ProjectorTest);
+
+}  // namespace
+}  // namespace tomobatch::testing
