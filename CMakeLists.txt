@@ -14,7 +14,7 @@ include(Toolchain)
 include(Dependencies)
 
 # From the lowest level to the highest; scripts/check-includes holds each folder to the levels below it.
-foreach(folder src/core src/geometry src/backend src/cpu cuda src/algorithms)
+foreach(folder src/core src/geometry src/backend src/cpu cuda src/algorithms src/io mpi src/stages src/pipeline src/app)
   add_subdirectory(${folder})
 endforeach()
 
@@ -22,3 +22,6 @@ if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+install(DIRECTORY config jobs slurm DESTINATION ${CMAKE_INSTALL_DATADIR}/tomobatch USE_SOURCE_PERMISSIONS
+        PATTERN data EXCLUDE PATTERN results EXCLUDE)

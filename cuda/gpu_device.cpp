@@ -113,21 +113,25 @@ class GpuDevice final : public Device {
 
 Census take_census() {
   int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess) return {count, ""};
-  cudaGetLastError();
-  if (status == cudaErrorInsufficientDriver) return {0, "the NVIDIA driver is missing or older than this build's CUDA"};
-  return {0, cudaGetErrorString(status)};
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    cudaGetLastError();
+    const bool old = status == cudaErrorInsufficientDriver;
+    return {{}, old ? "the NVIDIA driver is missing or older than this build's CUDA" : cudaGetErrorString(status)};
+  }
+  Census census;
+  for (int index = 0; index < count; ++index) {
+    std::string& uuid = census.uuids.emplace_back();
+    for (const char byte : properties_of(index).uuid.bytes) uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  }
+  return census;
 }
 
-Card inspect_card(int index) {
-  const cudaDeviceProp properties = properties_of(index);
-  Card card;
-  for (const char byte : properties.uuid.bytes) card.uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+std::size_t free_bytes(int index) {
+  std::size_t free = 0;
   std::size_t total = 0;
   check(cudaSetDevice(index), "start");
-  check(cudaMemGetInfo(&card.free_bytes, &total), "report its memory");
-  return card;
+  check(cudaMemGetInfo(&free, &total), "report its memory");
+  return free;
 }
 
 std::unique_ptr<Device> open_device(int index) { return std::make_unique<GpuDevice>(index); }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "backend/device.hpp"
 
@@ -10,16 +11,12 @@ namespace tomobatch::gpu {
 
 /// The GPUs that this process can see.
 struct Census {
-  int count = 0;
+  std::vector<std::string> uuids;
   std::string why_none;
 };
 Census take_census();
 
-struct Card {
-  std::string uuid;
-  std::size_t free_bytes = 0;
-};
-Card inspect_card(int index);
+std::size_t free_bytes(int index);
 
 /// The environment variable TOMOBATCH_SHARED_KB caps the shared memory that the kernels take, so that one card can
 /// test what smaller ones run; 0 leaves only the general kernel.

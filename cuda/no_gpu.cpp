@@ -9,8 +9,8 @@ constexpr const char* kReason = "this build of tomobatch has no CUDA support";
 
 }  // namespace
 
-Census take_census() { return {0, kReason}; }
-Card inspect_card(int /*index*/) { throw ResourceError(kReason); }
+Census take_census() { return {{}, kReason}; }
+std::size_t free_bytes(int /*index*/) { throw ResourceError(kReason); }
 std::unique_ptr<Device> open_device(int /*index*/) { throw ResourceError(kReason); }
 
 }  // namespace tomobatch::gpu

@@ -108,9 +108,9 @@ class BackwardWarp {
   };
 
   __device__ static int lane() { return threadIdx.x % 32; }
-  __device__ static int warp() { return threadIdx.x / 32; }
-  __device__ static int tile_x(int tile) { return (warp() % 4 * 2 + tile) * kTileWidth; }
-  __device__ static int tile_y() { return warp() / 4 * kTileHeight; }
+  __device__ int warp() const { return warp_; }
+  __device__ int tile_x(int tile) const { return (warp() % 4 * 2 + tile) * kTileWidth; }
+  __device__ int tile_y() const { return warp() / 4 * kTileHeight; }
 
   __device__ Load prepare_load(int index) const {
     const View view = launch_.views[min(index, launch_.view_count - 1)].from(blockIdx.x * kBlockWidth, blockIdx.y * kBlockHeight, 0);
@@ -220,6 +220,7 @@ class BackwardWarp {
   const BackwardRing& shape_;
   Tables<kFan>& tables_;
   unsigned rows_;
+  int warp_ = warp_uniform(threadIdx.x / 32);
   float sums_[2][kLanes / 16][3][4] = {};
 };
 

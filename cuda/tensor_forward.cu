@@ -36,7 +36,7 @@ class ForwardWarp {
       const RayPath& ray = tables.rays[view_of(octet) * block_columns() + column_of(octet) + lane() / 4];
       start_[octet] = ray.start - (4 * (lane() % 4) + 1.5F);  // seen from the middle of the thread's voxels
       slope_[octet] = ray.slope;
-      falloff_[octet] = __float2half2_rn(-ray.sharpness);
+      (octet % 2 == 0 ? falloff_[octet / 2].x : falloff_[octet / 2].y) = __float2half_rn(-ray.sharpness);
     }
   }
 
@@ -48,13 +48,14 @@ class ForwardWarp {
     // spreads every 8 rows that are loaded together over all banks.
     const int k = lane() % 16;
     const int voxel = k % 8 / 2 * 4 + k % 2 + (k / 8 != k % 8 / 4 ? 2 : 0);
-    const unsigned own_row = rows_ + voxel * kRowBytes + lane() / 16 * 16;
-    const __half2 near = __floats2half2_rn(1.5F, 0.5F);
-    const __half2 far = __floats2half2_rn(-0.5F, -1.5F);
-    const __half2 offsets[2] = {lane() % 4 < 2 ? near : far, lane() % 4 < 2 ? far : near};
+    const unsigned own_row = pinned(rows_ + voxel * kRowBytes + lane() / 16 * 16);
+    const unsigned near = bits_of(__floats2half2_rn(1.5F, 0.5F));
+    const unsigned far = bits_of(__floats2half2_rn(-0.5F, -1.5F));
+    const __half2 offsets[2] = {halves_of(pinned(lane() % 4 < 2 ? near : far)), halves_of(pinned(lane() % 4 < 2 ? far : near))};
 
     StageRing::Cursor filling;
     StageRing::Cursor reading;
+    unsigned shared_lines = 0;  // a bit for each line from here on
     const int ahead = StageRing::lead(block_.stages) * per_stage;
     for (int done = -ahead; done < lines; done += per_stage) {
       // Warps take turns at loading a line.
@@ -67,18 +68,25 @@ class ForwardWarp {
       filling.advance(block_.stages);
       if (done < 0) continue;
 
-      if (done % kTableLines == 0) find_windows(block_.first_line + done);
-      const Windows* windows = &tables_.windows[warp()][done % kTableLines];
+      const int entry = done & (kTableLines - 1);
+      if (entry == 0) shared_lines = find_windows(block_.first_line + done);
+      const Windows* windows = &tables_.windows[warp()][entry];
       const unsigned stage_row = own_row + reading.stage * stage_bytes;
-      float line = block_.first_line + done;
-      Windows next = *windows;
+      const float line = block_.first_line + done;
       tables_.ring.begin_reading(reading);
+      constexpr unsigned kFullStage = (1 << kFullStageLines) - 1;
+      if (per_stage == kFullStageLines && (shared_lines & kFullStage) == kFullStage) {
+        // The usual case, without branches, so that one line's weights are made during the last one's products.
+#pragma unroll
+        for (int i = 0; i < kFullStageLines; ++i) {
+          const int2 window = reinterpret_cast<const int2&>(windows[i]);
+          multiply<0, 1>(line + i, __int_as_float(window.x), stage_row + window.y, offsets);
+        }
+      } else {
 #pragma unroll 1
-      for (int left = per_stage; left > 0; --left, line += 1) {
-        const Windows current = next;
-        if (left > 1) next = *++windows;
-        add_line(line, current, stage_row, offsets);
+        for (int i = 0; i < per_stage; ++i) add_line(line + i, windows[i], stage_row, offsets);
       }
+      shared_lines >>= per_stage;
       tables_.ring.end_reading(reading);
       reading.advance(block_.stages);
     }
@@ -129,7 +137,7 @@ class ForwardWarp {
   static constexpr int kRowBytes = row_bytes(kLanes);
 
   __device__ static int lane() { return threadIdx.x % 32; }
-  __device__ static int warp() { return threadIdx.x / 32; }
+  __device__ int warp() const { return warp_; }
   // Slot and per-warp counts are powers of two.
   __device__ static int divide(int count, int power_of_two) { return count >> (__ffs(power_of_two) - 1); }
   __device__ int block_columns() const { return divide(kForwardRays, block_.view_slots); }
@@ -156,8 +164,9 @@ class ForwardWarp {
                       Index{block_.by_rows ? 1 : launch_.nx} * 2 * kLanes, first, last, line_length());
   }
 
-  /// Fills the warp's table for the next lines, with one lane for each line and tile.
-  __device__ void find_windows(int first_line) const {
+  /// Fills the warp's table for the next lines, with one lane for each line and tile. Returns a bit for each
+  /// line on which the tiles share a window.
+  __device__ unsigned find_windows(int first_line) const {
     const int tile = lane() / kTableLines;
     const int line = first_line + lane() % kTableLines;
     float lowest = INFINITY;
@@ -187,6 +196,7 @@ class ForwardWarp {
                                          shared ? kShared : products | other_products << 16};
     }
     __syncwarp();
+    return __ballot_sync(kWholeWarp, shared);
   }
 
   template <int kTile>
@@ -198,8 +208,8 @@ class ForwardWarp {
                                                 fmaf(line, slope_[kLower], start_[kLower] - first_voxel));
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      weights[2 * half] = hat(__low2half2(distances) + offsets[half], falloff_[kUpper], one);
-      weights[2 * half + 1] = hat(__high2half2(distances) + offsets[half], falloff_[kLower], one);
+      weights[2 * half] = hat(__low2half2(distances) + offsets[half], __low2half2(falloff_[kTile]), one);
+      weights[2 * half + 1] = hat(__high2half2(distances) + offsets[half], __high2half2(falloff_[kTile]), one);
     }
   }
 
@@ -229,7 +239,7 @@ class ForwardWarp {
     }
   }
 
-  __device__ void add_line(float line, const Windows& windows, unsigned stage_row, const __half2 (&offsets)[2]) {
+  __device__ void add_line(float line, const Windows windows, unsigned stage_row, const __half2 (&offsets)[2]) {
     const unsigned row = stage_row + windows.offset;
     if (windows.products == kShared) {
       multiply<0, 1>(line, windows.first_voxel, row, offsets);
@@ -243,22 +253,21 @@ class ForwardWarp {
   const ForwardBlock& block_;
   Tables& tables_;
   unsigned rows_;
+  int warp_ = warp_uniform(threadIdx.x / 32);
   float start_[4];
   float slope_[4];
-  __half2 falloff_[4];
+  __half2 falloff_[2];
   float sums_[2][kLanes / 8][4] = {};
 };
 #endif
 
 template <int kLanes>
 __global__ void __launch_bounds__(kForwardRays, 1)
-    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* blocks, const __grid_constant__ RayStep step, float* squares) {
+    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* __restrict__ blocks, const __grid_constant__ RayStep step, float* squares) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 ring_rows[];
   __shared__ Tables tables;
-  __shared__ ForwardBlock block;
-  if (threadIdx.x == 0) block = blocks[blockIdx.x];
-  __syncthreads();
+  const ForwardBlock block = blocks[blockIdx.x];
   tables.ring.reset(block.lines_per_stage, ring_rows, block.stages * block.stage_rows() * row_bytes(kLanes));
   // Slots past the last view or column repeat it, so that they widen no window.
   const int columns = kForwardRays / block.view_slots;

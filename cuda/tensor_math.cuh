@@ -17,6 +17,14 @@ namespace tomobatch::gpu {
 
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
+/// Asking lane 0 tells the compiler that the whole warp has this value, so that it needs no register in each thread
+/// and branches on it cannot diverge.
+__device__ inline int warp_uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
+
+/// Keeps a value in a register where the compiler would rather work it out anew in an inner loop.
+__device__ inline unsigned pinned(unsigned value) { return __shfl_sync(kWholeWarp, value, threadIdx.x % 32); }
+
+__device__ inline __half2 halves_of(unsigned bits) { return reinterpret_cast<const __half2&>(bits); }
 __device__ inline unsigned bits_of(__half2 pair) { return reinterpret_cast<const unsigned&>(pair); }
 
 /// Operands stay finite whatever the data, since an infinity times a weight of zero would spread as NaN.

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <limits>
 
 namespace tomobatch::gpu {
 namespace {
 
-int tune(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; } // TUNE
-
 constexpr std::size_t kTableBytes = 16 << 10;  // the kernels' own shared arrays stay below this
 constexpr double kWidestBundle = 0.45;         // radians; beyond it, views have no common axis to march along
 constexpr float kLeastSharpness = 0.5F;
+constexpr double kWidestColumn = 2.5;  // voxels; beyond it, halves place a voxel between two columns too coarsely
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Neighbouring views that share blocks.
@@ -47,9 +45,9 @@ class ForwardPlanner {
       if (!std::ranges::any_of(choices, [&](const Bundle& bundle) { return append_blocks(bundle, blocks); })) return {};
     }
     // Blocks that run together should read the same voxels, so that they find them in the L2 cache.
-    const int patch = tune("T_PATCH", 64);
+    constexpr int kViewsTogether = 64;
     std::ranges::stable_sort(blocks, {}, [&](const ForwardBlock& block) {
-      return std::pair(block.first_view / patch, block.first_column);
+      return std::pair(block.first_view / kViewsTogether, block.first_column);
     });
     return blocks;
   }
@@ -62,7 +60,7 @@ class ForwardPlanner {
       for (int views = std::min<int>(slots, std::ssize(subset_.views) - first); views >= 1; --views) {
         const double span = subset_.angles[first + views - 1] - subset_.angles[first];
         if (span > kWidestBundle) continue;
-        for (int per_warp = std::min(slots, tune("T_PERWARP", 4)); per_warp >= 1; per_warp /= 2) {
+        for (int per_warp = std::min(slots, 4); per_warp >= 1; per_warp /= 2) {
           bundles.push_back({first, views, slots, per_warp, 0});
           bundles.back().cost = estimate_cost(bundles.back(), span);
         }
@@ -168,9 +166,9 @@ class ForwardPlanner {
   }
 
   bool fit_ring(ForwardBlock& block) const {
-    for (block.lines_per_stage = tune("T_LINES", 4);; block.lines_per_stage /= 2) {
+    for (block.lines_per_stage = kFullStageLines;; block.lines_per_stage /= 2) {
       block.stages = std::min(kMaxStages, ring_rows_ / block.stage_rows());
-      if (block.stages >= tune("T_STAGES", 4) || block.lines_per_stage == 1) return block.stages >= 2;
+      if (block.stages >= 3 || block.lines_per_stage == 1) return block.stages >= 2;
     }
   }
 
@@ -195,7 +193,7 @@ std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset
   if (widest > ring_rows) return {};
   // A fan's bound holds only on the detector, and a tile there may read a product's depth past its end.
   BackwardRing ring{static_cast<int>(widest) + 1 + (scan.beam == Beam::fan ? kBackwardDepth : 0), 0, 0};
-  for (ring.views_per_stage = tune("T_VIEWS", kBackwardWarps);; ring.views_per_stage -= 2) {
+  for (ring.views_per_stage = kBackwardWarps;; ring.views_per_stage -= 2) {
     ring.stages = std::min(kMaxStages, ring_rows / ring.stage_rows());
     if (ring.stages >= 3 || ring.views_per_stage == 2) break;
   }
@@ -207,6 +205,7 @@ std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset
 
 std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, std::size_t shared_bytes) {
   if (shared_bytes <= kTableBytes) return {};
+  if (-subset.views[0].step(0.5 * scan.nx, 0.5 * scan.ny) > kWidestColumn) return {};
   // Planned for the widest rows whatever the batch, since the ring decides the order of the sums.
   const int ring_rows = static_cast<int>((shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
   const std::optional<BackwardRing> backward = plan_backward(scan, subset, ring_rows);

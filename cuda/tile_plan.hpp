@@ -32,6 +32,7 @@ TOMOBATCH_PORTABLE constexpr int row_bytes(int lanes) { return 2 * lanes + 16; }
 constexpr int kForwardWarps = 16;
 constexpr int kForwardRays = 32 * kForwardWarps;
 constexpr int kForwardDepth = 16;  // voxels in a product
+constexpr int kFullStageLines = 4;
 
 struct ForwardBlock {
   int first_view;
@@ -72,7 +73,7 @@ struct TilePlan {
   BackwardRing backward;
 };
 
-/// Chooses tiles for a block's share of shared memory. Gives nothing if the geometry has windows too wide for it.
+/// Chooses tiles for a block's share of shared memory. Gives nothing if the geometry does not suit them.
 std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, std::size_t shared_bytes);
 
 }  // namespace tomobatch::gpu

@@ -2,7 +2,11 @@ find_package(GTest REQUIRED)
 
 add_executable(unit_tests
   unit/backend_fixture.cpp unit/reference.cpp
-  unit/projector_test.cpp unit/sirt_test.cpp unit/voxel_test.cpp)
-target_link_libraries(unit_tests PRIVATE tomobatch_algorithms tomobatch_cpu tomobatch_gpu GTest::gtest_main)
+  unit/planning_test.cpp unit/projector_test.cpp unit/sirt_test.cpp unit/voxel_test.cpp)
+target_link_libraries(unit_tests PRIVATE tomobatch_pipeline tomobatch_cpu tomobatch_gpu tomobatch_mpi GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE $<$<CONFIG:Release>:-O1>) # builds in half the time
+add_library(faults MODULE faults.cpp)
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+
+# scripts/test also runs the tests in cli/, which need Python.
 add_test(NAME unit COMMAND unit_tests)

@@ -153,7 +153,7 @@ std::size_t SirtSolver::working_bytes(const DeviceModel& model, const SirtSetup&
   const ProjectorSetup& projector = setup.projector;
   // Any slab may hold a measurement that is not finite, and then needs voxel weights for each slice. With subsets,
   // a second projection makes those as it goes.
-  const std::size_t weights = SirtWeights::bytes(projector, 1, 1) + SirtWeights::bytes(projector, mask_by_slice ? slices : 1, slices);
+  const std::size_t weights = SirtWeights::bytes(projector, mask_by_slice ? slices : 1, slices);
   const std::size_t projections = (projector.subsets > 1 ? 2 : 1) * projector_bytes(model, projector, setup.supersampling, slices);
   return weights + projections + (setup.momentum ? projector.scan.volume_extent(slices).bytes() : 0);
 }

@@ -53,7 +53,7 @@ class SirtSolver {
   const SirtSetup& setup() const { return setup_; }
   std::string projector_name() const { return projector_->name(); }
 
-  /// The most that a solve holds beside its problem.
+  /// The most that a solve holds beside its problem and the weights of one plain slice, which the solver keeps.
   static std::size_t working_bytes(const DeviceModel& model, const SirtSetup& setup, Index slices, bool mask_by_slice);
 
  private:

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <memory>
 #include <span>
@@ -84,6 +83,11 @@ struct DeviceModel {
   std::size_t (*projector_bytes)(const ProjectorSetup& setup, Index slices);
   /// Host memory that transfers take.
   std::size_t transfer_bytes;
+  /// Float32 data in a slab that keeps the device busy; more would only cost memory, and work at a stop.
+  std::size_t slab_bytes;
+  /// Rough rates, for estimates: voxel updates, and bytes that one pass reads and writes.
+  double updates_per_second;
+  double bytes_per_second;
 };
 
 }  // namespace tomobatch

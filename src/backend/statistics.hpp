@@ -22,6 +22,11 @@ struct Summary {
     count += other.count;
   }
   float magnitude() const { return count == 0 ? 0 : at_least(-min, max); }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(min, max, sum, squares, count);
+  }
 };
 
 /// Equal bins from `low` to `high`, with NumPy's edges.

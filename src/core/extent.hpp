@@ -9,6 +9,9 @@ namespace tomobatch {
 
 using Index = std::int64_t;
 
+/// Kernels count within a slice in 32 bits, and across slices in 64.
+constexpr Index kMostCells = 1'600'000'000;
+
 /// The size of data in memory, laid out [slice][line][column].
 /// For a volume these are z, y, x; for projections, detector row, angle and detector column.
 struct Extent {

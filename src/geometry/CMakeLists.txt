@@ -1,1 +1,1 @@
-tomobatch_library(geometry SOURCES scan.cpp USES core)
+tomobatch_library(geometry SOURCES scan.cpp scan_spec.cpp USES core)

@@ -13,7 +13,7 @@ void OnEachBackend::SetUp() {
     device_ = cpu::open_device(2);
     return;
   }
-  if (const gpu::Census census = gpu::take_census(); census.count == 0) {
+  if (const gpu::Census census = gpu::take_census(); census.uuids.empty()) {
     ASSERT_EQ(std::getenv("TOMOBATCH_REQUIRE_GPU"), nullptr) << "no GPU: " << census.why_none;
     GTEST_SKIP() << "no GPU: " << census.why_none;
   }

@@ -1,0 +1,1 @@
+tomobatch_library(mpi SOURCES host.cpp placement.cpp world.cpp USES core PRIVATE MPI::MPI_CXX)

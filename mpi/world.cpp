@@ -1,0 +1,135 @@
+#include "mpi/world.hpp"
+
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include <array>
+#include <cstdlib>
+#include <deque>
+#include <numeric>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace tomobatch {
+namespace {
+
+void check(int status, std::string_view call) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw ResourceError(fmt::format("{} failed: {}", call, text.data()));
+}
+
+bool is_running() {
+  int started = 0;
+  int finished = 0;
+  return MPI_Initialized(&started) == MPI_SUCCESS && MPI_Finalized(&finished) == MPI_SUCCESS && started != 0 && finished == 0;
+}
+
+class SingleRank final : public Ranks {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  std::vector<int> node_ranks() const override { return {0}; }
+  std::vector<std::string> exchange(const std::string& text) override { return {text}; }
+  void send(int /*to*/, std::string /*message*/) override { throw std::logic_error("there is no other rank"); }
+  std::optional<std::string> poll() override { return std::nullopt; }
+};
+
+/// Uses ordinary messages, polled: one-sided calls stall or fail over TCP, and a blocking receive burns a core.
+class MpiRanks final : public Ranks {
+ public:
+  MpiRanks() {
+    int provided = 0;
+    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
+    check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+    check(MPI_Comm_rank(MPI_COMM_WORLD, &rank_), "MPI_Comm_rank");
+    check(MPI_Comm_size(MPI_COMM_WORLD, &size_), "MPI_Comm_size");
+    MPI_Comm node = MPI_COMM_NULL;
+    int node_size = 0;
+    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node), "MPI_Comm_split_type");
+    check(MPI_Comm_size(node, &node_size), "MPI_Comm_size");
+    node_ranks_.resize(node_size);
+    check(MPI_Allgather(&rank_, 1, MPI_INT, node_ranks_.data(), 1, MPI_INT, node), "MPI_Allgather");
+    check(MPI_Comm_free(&node), "MPI_Comm_free");
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  std::vector<int> node_ranks() const override { return node_ranks_; }
+
+  std::vector<std::string> exchange(const std::string& text) override {
+    const int length = static_cast<int>(text.size());
+    std::vector<int> lengths(size_);
+    check(MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, MPI_COMM_WORLD), "MPI_Allgather");
+    std::vector<int> starts(size_);
+    std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+    std::string all(starts.back() + lengths.back(), '\0');
+    check(MPI_Allgatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(), MPI_CHAR, MPI_COMM_WORLD), "MPI_Allgatherv");
+    std::vector<std::string> texts(size_);
+    for (int other = 0; other < size_; ++other) texts[other] = all.substr(starts[other], lengths[other]);
+    return texts;
+  }
+
+  void send(int to, std::string message) override {
+    Outgoing& out = outgoing_.emplace_back(Outgoing{std::move(message), MPI_REQUEST_NULL});
+    check(MPI_Isend(out.bytes.data(), static_cast<int>(out.bytes.size()), MPI_BYTE, to, 0, MPI_COMM_WORLD, &out.request), "MPI_Isend");
+  }
+
+  std::optional<std::string> poll() override {
+    for (int sent = 1; sent != 0 && !outgoing_.empty();) {
+      check(MPI_Test(&outgoing_.front().request, &sent, MPI_STATUS_IGNORE), "MPI_Test");
+      if (sent != 0) outgoing_.pop_front();
+    }
+    // A probe reports what earlier calls have brought in, so the first may only make the progress that the second sees.
+    int arrived = 0;
+    MPI_Status status;
+    for (int attempt = 0; attempt < 2 && arrived == 0; ++attempt) check(MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &arrived, &status), "MPI_Iprobe");
+    if (arrived == 0) return std::nullopt;
+    int length = 0;
+    check(MPI_Get_count(&status, MPI_BYTE, &length), "MPI_Get_count");
+    std::string message(length, '\0');
+    check(MPI_Recv(message.data(), length, MPI_BYTE, status.MPI_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE), "MPI_Recv");
+    return message;
+  }
+
+  void leave() {
+    for (Outgoing& out : outgoing_) check(MPI_Wait(&out.request, MPI_STATUS_IGNORE), "MPI_Wait");
+    check(MPI_Finalize(), "MPI_Finalize");
+  }
+
+ private:
+  struct Outgoing {
+    std::string bytes;
+    MPI_Request request;
+  };
+
+  int rank_ = 0;
+  int size_ = 1;
+  std::vector<int> node_ranks_;
+  std::deque<Outgoing> outgoing_;
+};
+
+}  // namespace
+
+std::unique_ptr<Ranks> join_world() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}) {
+    if (std::getenv(name) != nullptr) return std::make_unique<MpiRanks>();
+  }
+  if (const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS"); tasks != nullptr && parse_number(tasks) > 1) {
+    throw JobError(fmt::format("srun started {} tasks that cannot reach each other. Use 'srun --mpi=pmix'", tasks));
+  }
+  return std::make_unique<SingleRank>();
+}
+
+void leave_world(std::unique_ptr<Ranks> ranks) {
+  if (auto* mpi = dynamic_cast<MpiRanks*>(ranks.get())) mpi->leave();
+}
+
+void abort_world(int status) {
+  if (is_running()) MPI_Abort(MPI_COMM_WORLD, status);
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,151 @@
+#include <fmt/core.h>
+
+#include <random>
+
+#include "algorithms/equalization.hpp"
+#include "algorithms/phantom.hpp"
+#include "app/commands.hpp"
+#include "app/devices.hpp"
+#include "core/stopwatch.hpp"
+#include "core/text.hpp"
+
+namespace tomobatch {
+namespace {
+
+const Field kAll = Field::uniform(1);
+
+/// Names with values, printed as lines or as one JSON object.
+class Figures {
+ public:
+  void add(const std::string& name, double number) { entries_.push_back({name, fmt::format("{:.6g}", number), false}); }
+  void add(const std::string& name, const std::string& text) { entries_.push_back({name, text, true}); }
+
+  void print(bool json) const {
+    std::vector<std::string> parts;
+    for (const auto& [name, value, is_text] : entries_) {
+      parts.push_back(json ? fmt::format("\"{0}\": {2}{1}{2}", name, value, is_text ? "\"" : "") : fmt::format("{:<28}{}", name, value));
+    }
+    fmt::print("{}\n", json ? "{" + join(parts, ", ") + "}" : join(parts, "\n"));
+  }
+
+ private:
+  struct Figure {
+    std::string name;
+    std::string value;
+    bool is_text;
+  };
+  std::vector<Figure> entries_;
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+Slab repeated(Device& device, const std::vector<float>& slice, Extent extent) {
+  const Slab one(device.upload<float>(slice), extent.with_slices(1));
+  return device.make_slab(extent, one.field());
+}
+
+Scan scan_of(const BenchOptions& options) {
+  Scan scan = standard_scan(options.size, options.angles);
+  if (options.beam == "parallel") return scan;
+  // A full turn at a magnification of two.
+  scan.beam = Beam::fan;
+  scan.source_to_axis = 2.0 * (options.size + 2);
+  scan.source_to_detector = 2 * scan.source_to_axis;
+  scan.pixel_size = 2;
+  for (double& angle : scan.angles) angle *= 2;
+  return scan;
+}
+
+std::vector<float> project(Device& device, const ProjectorSetup& setup, const std::vector<float>& slice) {
+  const Slab volume = repeated(device, slice, setup.scan.volume_extent(1));
+  const Slab rays = device.make_slab(setup.scan.ray_extent(1));
+  const auto projector = device.make_projector(setup);
+  const auto projection = projector->open(std::array{1.0F});
+  projection->load_volume(volume.field(), kAll);
+  projection->forward(0, {.integrals = rays.values});
+  return device.download(rays.values, rays.extent.cells());
+}
+
+void time_sirt(Device& device, const BenchOptions& options, Figures& figures) {
+  const Scan scan = scan_of(options);
+  const SirtSetup setup{.projector = {scan, 1, options.precision == "mixed" ? Precision::mixed : Precision::float32}, .iterations = options.iterations};
+  std::vector<float> truth(scan.volume_extent(1).cells());
+  Phantom(scan.volume_extent(1)).draw_slice(0, truth);
+  const Slab measured = repeated(device, project(device, setup.projector, truth), scan.ray_extent(options.slices));
+  const Slab volume = device.make_slab(scan.volume_extent(options.slices), Field::uniform(0));
+
+  // Slices go in batches, each through all iterations. A batch's first iteration includes its set-up.
+  SirtSolver solver(device, setup);
+  std::vector<double> laps;
+  double seconds = 0;
+  Stopwatch lap;
+  solver.solve({measured, volume}, [&](Index /*slices*/) {
+    laps.push_back(std::exchange(lap, {}).seconds());
+    if (std::ssize(laps) < options.iterations) return;
+    seconds += median({laps.begin() + 1, laps.end()});
+    laps.clear();
+  });
+
+  const Slab expected = repeated(device, truth, volume.extent.with_slices(1));
+  const SlabView last = volume.slices({options.slices - 1, 1});
+  device.apply(last, ops::SubtractFrom{expected.field()});
+  figures.add("projector", solver.projector_name());
+  figures.add("beam", options.beam);
+  figures.add("angles", options.angles);
+  figures.add("iterations", options.iterations);
+  figures.add("error", std::sqrt(device.summarize(last, kAll)[0].squares / std::max(1e-30, device.summarize(expected, kAll)[0].squares)));
+  figures.add("memory_ratio", static_cast<double>(device.memory().peak_held()) / static_cast<double>(measured.extent.bytes() + volume.extent.bytes()));
+  figures.add("seconds_per_iteration", seconds);
+  figures.add("gups", 2 * scan.updates() * options.slices / seconds / 1e9);
+}
+
+/// Gigabytes a second, reads and writes both counted, for noise and for data that is mostly one value.
+void time_equalization(Device& device, const BenchOptions& options, Figures& figures) {
+  const Extent extent{options.size, options.size, options.slices};
+  const std::array binning{Binning::over(0, 1, 256)};
+  std::mt19937 random;
+  for (const auto& [name, noisy_share] : {std::pair{"noise", 1.0F}, std::pair{"flat", 0.01F}}) {
+    std::vector<float> slice(extent.cells());
+    std::uniform_real_distribution<float> uniform;
+    for (float& value : slice) value = uniform(random) < noisy_share ? uniform(random) : 0;
+    const Slab source = repeated(device, slice, extent);
+    const Slab target = device.make_slab(extent);
+    const auto time = [&](const std::string& label, double passes, const auto& action) {
+      std::vector<double> laps;
+      for (int i = 0; i <= options.iterations; ++i) {
+        device.copy(target.values, source.values, extent.bytes());
+        const Stopwatch lap;
+        action();
+        device.synchronize();
+        laps.push_back(lap.seconds());
+      }
+      figures.add(label + "_gbps", passes * static_cast<double>(extent.bytes()) / median(laps) / 1e9);
+    };
+    std::vector<std::uint64_t> counts;
+    const std::string suffix = std::string("_") + name;
+    time("copy" + suffix, 2, [&] { device.copy(target.values, source.values, extent.bytes()); });
+    time("range" + suffix, 1, [&] { device.summarize(target, kAll); });
+    time("histogram" + suffix, 1, [&] { counts = device.histogram(target, kAll, binning); });
+    time("map" + suffix, 2, [&] { equalize(device, target, binning, counts); });
+  }
+}
+
+}  // namespace
+
+void bench_command(const BenchOptions& options) {
+  const std::vector<RankFacts> here{inspect_rank(0, options.device)};
+  Seat seat = assign_seats(here, choose_device(options.device, here) == DeviceKind::gpu)[0];
+  seat.threads = options.threads.value_or(seat.threads);
+  const std::unique_ptr<Device> device = open_device(seat);
+  Figures figures;
+  figures.add("device", device->name());
+  figures.add("size", options.size);
+  figures.add("slices", options.slices);
+  (options.stage == "sirt" ? time_sirt : time_equalization)(*device, options, figures);
+  figures.print(options.json);
+}
+
+}  // namespace tomobatch

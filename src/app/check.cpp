@@ -1,0 +1,111 @@
+#include "app/check.hpp"
+
+#include <fmt/format.h>
+
+#include "app/devices.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+
+namespace tomobatch {
+namespace {
+
+constexpr std::size_t kShapesShown = 10;
+constexpr std::size_t kNamesShown = 5;
+
+Machine machine_for(const Job& job, int ranks) {
+  const std::string& wanted = job.resources.text("device");
+  const std::vector<RankFacts> here{inspect_rank(0, wanted)};
+  const DeviceKind kind = wanted == "gpu" ? DeviceKind::gpu : choose_device(wanted, here);
+  const Seat seat = assign_seats(here, kind == DeviceKind::gpu)[0];
+  const int threads = job.resources.has("threads") ? job.resources.integer("threads") : seat.threads;
+  return {model_of(kind, threads), budget_of(job, kind, seat), ranks};
+}
+
+std::string describe(const Layout& layout) {
+  return fmt::format("{} {}", fmt::join(layout.shape(), " x "), layout.domain == Domain::volume ? "(x, y, z)" : "(column, row, angle)");
+}
+
+std::string describe(const Pass& pass, const Job& job) {
+  std::vector<std::string> steps{pass.first_stage == 0 ? "read" : "read scratch"};
+  for (int stage = pass.first_stage; stage < pass.end_stage; ++stage) steps.push_back(job.steps[stage].type->name);
+  const bool is_last = pass.end_stage == std::ssize(job.steps);
+  if (!is_last) steps.push_back("statistics for " + job.steps[pass.end_stage].type->name);
+  if (pass.stores) steps.emplace_back(is_last ? "write" : "write scratch");
+  return join(steps, ", ");
+}
+
+}  // namespace
+
+DryRun::DryRun(const JobOptions& options, int ranks)
+    : job_(load_job(options.source)), planner_(job_), machine_(machine_for(job_, ranks)), batch_(plan_batch(planner_, machine_)) {
+  find_earlier_work(batch_, planner_, options.overwrite);
+  share_out(batch_, ranks);
+}
+
+void DryRun::print_shape(std::size_t place) const {
+  std::vector<const Entry*> entries;
+  std::vector<std::string> names;
+  for (const Entry& entry : batch_.entries) {
+    if (entry.state == Entry::State::failed || entry.shape != place) continue;
+    entries.push_back(&entry);
+    if (entries.size() <= kNamesShown + 1) names.push_back(entries.size() <= kNamesShown ? entry.item.name : "...");
+  }
+  const Shape& shape = batch_.shapes[place];
+  const ItemPlan plan = planner_.plan(entries[0]->item);
+  log::note(fmt::format("\n{}: {}", count_of(std::ssize(entries), "item"), join(names, ", ")));
+  log::note(fmt::format("  {:<10} {}, {}", "input", describe(plan.start), name_of(plan.input.array.type)));
+  for (int stage = 0; stage < plan.stage_count(); ++stage) {
+    log::note(fmt::format("  {:<10} {}", job_.steps[stage].type->name, describe(plan.stages[stage]->output())));
+  }
+  const bool is_cut = shape.slices > shape.slab_slices;
+  const std::vector<Pass> passes = is_cut ? plan.passes : std::vector{plan.all_passes()};
+  for (std::size_t pass = 0; pass < passes.size(); ++pass) log::note(fmt::format("  pass {:<5} {}", pass + 1, describe(passes[pass], job_)));
+
+  const Index pieces = std::clamp(shape.batch_slices / shape.slices, Index{1}, shape.volumes * std::ssize(entries));
+  const Index slices = is_cut ? shape.slab_slices : pieces * shape.slices;
+  log::note(is_cut ? fmt::format("  {:<10} {} a pass, of up to {}", "slabs", shape.volumes * ceil_div(shape.slices, slices), count_of(slices, "slice"))
+                   : fmt::format("  {:<10} each holds up to {}", "slabs", count_of(pieces, "whole volume")));
+  const Footprint footprint = footprint_of(plan, machine_.model, slices, pieces > 1);
+  log::note(fmt::format("  {:<10} {} a rank at most", "memory", format_bytes(std::min(footprint.overlapped(), machine_.budget.bytes))));
+  log::note(fmt::format("  {:<10} {} an item{}", "output", format_bytes(shape.result_bytes), job_.compresses() ? " before compression" : ""));
+}
+
+void DryRun::print_plan() const {
+  const bool on_gpu = machine_.model.kind == DeviceKind::gpu;
+  log::note(fmt::format("{}: {}, of which {} finished, {} begun and {} unusable", job_.file.string(), count_of(std::ssize(batch_.entries), "item"),
+                        batch_.count(Entry::State::done), std::ranges::count(batch_.entries, true, &Entry::resumes), batch_.count(Entry::State::failed)));
+  log::note(fmt::format("planned for {} on the {}, with {} each ({})", count_of(machine_.ranks, "rank"), on_gpu ? "GPU" : "CPU",
+                        format_bytes(machine_.budget.bytes), machine_.budget.origin));
+  for (std::size_t place = 0; place < std::min(batch_.shapes.size(), kShapesShown); ++place) print_shape(place);
+  if (batch_.shapes.size() > kShapesShown) log::note(fmt::format("\nand items of {} more shapes", batch_.shapes.size() - kShapesShown));
+
+  Index tasks = 0;
+  for (const Entry& entry : batch_.entries) {
+    if (entry.state != Entry::State::pending) continue;
+    const Shape& shape = batch_.shape_of(entry);
+    tasks += shape.volumes * ceil_div(shape.slices, shape.slab_slices);
+  }
+  const DiskNeed disk = disk_need(batch_, planner_, machine_.ranks);
+  log::note(fmt::format("\ndisk: {} of output and {} while it works; {} is free at {}", format_bytes(disk.results), format_bytes(disk.temporary),
+                        format_bytes(disk.available), job_.directory.string()));
+  const auto busy_ranks = static_cast<double>(std::clamp<Index>(tasks, 1, machine_.ranks));
+  log::note(fmt::format("estimated time: {}, at a nominal {:.0f} GUPS and {:.1f} GB/s a rank", format_duration(batch_.pending_work() / busy_ranks),
+                        machine_.model.updates_per_second / 1e9, machine_.model.bytes_per_second / 1e9));
+}
+
+void DryRun::print_problems() const {
+  for (const std::string& warning : batch_.warnings) log::warning(warning);
+  for (const Entry& entry : batch_.entries) {
+    if (entry.state == Entry::State::failed) log::error(fmt::format("{} will fail: {}", entry.item.name, entry.error));
+  }
+  disk_need(batch_, planner_, machine_.ranks).require(job_.directory);
+}
+
+ExitStatus check_command(const JobOptions& options, int ranks) {
+  const DryRun dry_run(options, ranks);
+  dry_run.print_plan();
+  dry_run.print_problems();
+  return dry_run.batch().count(Entry::State::failed) > 0 ? ExitStatus::failed : ExitStatus::done;
+}
+
+}  // namespace tomobatch

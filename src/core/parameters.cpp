@@ -1,0 +1,200 @@
+#include "core/parameters.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <regex>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace tomobatch {
+namespace {
+
+bool has_decimal_comma(std::string text) {
+  std::ranges::replace(text, ',', '.');
+  return parse_number(text).has_value();
+}
+
+[[noreturn]] void reject(const Parameter& parameter, const Value& value) {
+  if (value.kind != Value::Kind::scalar) {
+    const char* found = value.kind == Value::Kind::list ? "a list" : value.kind == Value::Kind::map ? "a map" : "nothing";
+    throw JobError(fmt::format("expected {}, but found {}", parameter.expectation(), found));
+  }
+  const bool comma = !parse_number(value.text) && has_decimal_comma(value.text);
+  throw JobError(fmt::format("expected {}, but found '{}'{}", parameter.expectation(), value.text,
+                             comma ? ". Write a decimal point in place of a decimal comma, and no separators of thousands" : ""));
+}
+
+std::string existing_file(const std::string& typed, const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / expand_path(typed);
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored)) return path.string();
+  throw JobError(fmt::format("there is no file {}. Relative paths start at the job file's folder", path.string()));
+}
+
+/// The one spelling of a single value. Throws JobError.
+std::string canonical(const Parameter& parameter, const Value& value, const std::filesystem::path& folder) {
+  if (value.kind != Value::Kind::scalar || value.text.empty()) reject(parameter, value);
+  const std::string lower = to_lower(trim(value.text));
+  const std::optional<double> number = parse_number(lower);
+  switch (parameter.type) {
+    case Type::number_or_file:
+      if (!has_decimal_comma(lower)) return existing_file(value.text, folder);
+      [[fallthrough]];
+    case Type::integer:
+    case Type::number:
+      if (!number || *number < parameter.least || *number > parameter.most) reject(parameter, value);
+      if (parameter.type == Type::integer && *number != std::floor(*number)) reject(parameter, value);
+      return fmt::to_string(*number);
+    case Type::boolean:
+      if (lower == "true" || lower == "yes" || lower == "on") return "true";
+      if (lower == "false" || lower == "no" || lower == "off") return "false";
+      reject(parameter, value);
+    case Type::choice:
+      if (std::ranges::count(parameter.choices, lower) != 0) return lower;
+      throw JobError(fmt::format("'{}' is not a choice. {}", value.text, suggest(lower, parameter.choices)));
+    case Type::size:
+      if (!parse_bytes(lower)) reject(parameter, value);
+      return value.text;
+    case Type::file:
+      return existing_file(value.text, folder);
+    default:
+      return value.text;
+  }
+}
+
+Value checked(const Parameter& parameter, Value value, const std::filesystem::path& folder) {
+  if (parameter.type == Type::custom) return value;
+  if (parameter.most_entries == 1) {
+    value.text = canonical(parameter, value, folder);
+    return value;
+  }
+  if (value.kind != Value::Kind::list) value = {Value::Kind::list, "", {value}, value.key, value.where};
+  if (value.children.empty() || value.children.size() > parameter.most_entries) {
+    throw JobError(fmt::format("expected 1 to {} values, but found {}", parameter.most_entries, value.children.size()));
+  }
+  for (Value& child : value.children) child.text = canonical(parameter, child, folder);
+  return value;
+}
+
+std::string range_of(const Parameter& parameter) {
+  const bool has_least = parameter.least > -std::numeric_limits<float>::max();
+  const bool has_most = parameter.most < std::numeric_limits<float>::max();
+  if (parameter.least == kPositive) return has_most ? fmt::format(" above 0 and up to {}", parameter.most) : " above 0";
+  if (has_least && has_most) return fmt::format(" from {} to {}", parameter.least, parameter.most);
+  return has_least ? fmt::format(" of at least {}", parameter.least) : "";
+}
+
+}  // namespace
+
+std::string Parameter::expectation() const {
+  switch (type) {
+    case Type::integer:
+      return "a whole number" + range_of(*this);
+    case Type::number:
+      return "a number" + range_of(*this);
+    case Type::boolean:
+      return "true or false";
+    case Type::choice:
+      return join(choices, " or ");
+    case Type::size:
+      return "a size such as 8GiB";
+    case Type::file:
+      return "a file";
+    case Type::number_or_file:
+      return "a number or a file";
+    default:
+      return "text";
+  }
+}
+
+void Mistakes::add(const std::string& where, const std::string& field, const std::string& message) {
+  messages_.push_back(fmt::format("{}: {}: {}", where, field, message));
+}
+
+void Mistakes::raise() const {
+  if (messages_.size() == 1) throw JobError(messages_[0]);
+  if (!messages_.empty()) throw JobError(fmt::format("{} mistakes:\n  {}", messages_.size(), join(messages_, "\n  ")));
+}
+
+std::string expand_path(const std::string& typed) {
+  static const std::regex variable(R"(^~(?=/|$)|\$\{(\w{1,256})\}|\$([A-Za-z_]\w{0,255}))");
+  std::string expanded;
+  std::size_t done = 0;
+  for (std::sregex_iterator match(typed.begin(), typed.end(), variable), end; match != end; ++match) {
+    const std::string name = match->str() == "~" ? "HOME" : match->str(1) + match->str(2);
+    const char* value = std::getenv(name.c_str());
+    if (value == nullptr) throw JobError(fmt::format("'{}' needs the environment variable {}, which is not set", typed, name));
+    expanded += match->prefix().str() + value;
+    done = match->position() + match->length();
+  }
+  return expanded + typed.substr(done);
+}
+
+Settings::Settings(const Value& given, const ParameterTable& table, std::string name, const std::filesystem::path& folder, Mistakes& mistakes)
+    : table_(&table), name_(std::move(name)) {
+  values_.where = given.where;
+  std::vector<std::string> keys;
+  for (const Parameter& parameter : table) keys.push_back(parameter.key);
+  if (given.kind == Value::Kind::scalar || given.kind == Value::Kind::list) {
+    mistakes.add(given.where, name_, "expected 'key: value' pairs, with a space after each colon. The keys are: " + join(keys, ", "));
+    return;
+  }
+  for (const Value& child : given.children) {
+    if (std::ranges::count(keys, child.key) != 0) continue;
+    // In braces, YAML reads "a: 1,5" as "a: 1" and a key "5".
+    const bool split_number = child.kind == Value::Kind::empty && parse_number(child.key);
+    mistakes.add(child.where, name_,
+                 split_number ? fmt::format("a decimal comma cuts off '{}'. Write a decimal point", child.key)
+                              : fmt::format("unknown key '{}'. {}", child.key, suggest(child.key, keys)));
+  }
+  for (const Parameter& parameter : table) {
+    const Value* value = given.find(parameter.key);
+    const std::string field = name_ + "." + parameter.key;
+    if (value != nullptr && value->kind != Value::Kind::empty) {
+      try {
+        values_.set(parameter.key, checked(parameter, *value, folder));
+      } catch (const JobError& error) {
+        mistakes.add(value->where, field, error.what());
+      }
+    } else if (parameter.required) {
+      mistakes.add(given.where, field, "is missing. Add it: " + parameter.help);
+    } else if (!parameter.fallback.empty()) {
+      values_.set(parameter.key, {.kind = Value::Kind::scalar, .text = parameter.fallback, .where = given.where});
+    }
+  }
+}
+
+const Value& Settings::value(std::string_view key) const {
+  const Value* found = values_.find(key);
+  if (found == nullptr) throw std::logic_error(fmt::format("{}.{} has no value", name_, key));
+  return *found;
+}
+
+std::optional<double> Settings::optional_number(std::string_view key) const { return has(key) ? parse_number(text(key)) : std::nullopt; }
+
+std::vector<std::string> Settings::texts(std::string_view key) const {
+  std::vector<std::string> all;
+  if (!has(key)) return all;
+  for (const Value& child : value(key).children) all.push_back(child.text);
+  return all;
+}
+
+std::vector<double> Settings::numbers(std::string_view key) const {
+  std::vector<double> all;
+  for (const std::string& each : texts(key)) all.push_back(parse_number(each).value());
+  return all;
+}
+
+std::optional<std::filesystem::path> Settings::file(std::string_view key) const {
+  if (!has(key) || optional_number(key)) return std::nullopt;
+  return text(key);
+}
+
+std::string Settings::place(std::string_view key) const {
+  return fmt::format("{}: {}.{}", has(key) ? value(key).where : values_.where, name_, key);
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "io/file.hpp"
+
+namespace tomobatch {
+
+/// The numbers of a text file that has them in one column or on one line, perhaps with titles, comments and blank
+/// lines. Throws JobError with the line for anything that could be read in two ways.
+std::vector<double> read_angles(const fs::path& path);
+
+}  // namespace tomobatch

@@ -1,0 +1,134 @@
+#include "io/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace tomobatch {
+namespace {
+
+int open_flags(const fs::path& path, File::Mode mode) {
+  if (mode == File::Mode::read) return O_RDONLY | O_NONBLOCK;  // or a pipe named like an input would hang the run
+  // An NFS client may widen a write to whole cached pages, and so undo another node's bytes. O_DSYNC stops that.
+  struct statfs system {};
+  const bool on_nfs = mode == File::Mode::write && statfs(path.c_str(), &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
+  return O_RDWR | (mode == File::Mode::create ? O_CREAT : 0) | (on_nfs ? O_DSYNC : 0);
+}
+
+struct stat status_of(const File& file) {
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0) throw_file_error(file.path(), "examine it", errno);
+  return status;
+}
+
+}  // namespace
+
+File::File(fs::path path, Mode mode) : path_(std::move(path)), descriptor_(open(path_.c_str(), open_flags(path_, mode) | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw_file_error(path_, mode == Mode::read ? "open it" : "open it for writing", errno);
+}
+
+// Writers call `sync`, which reports whatever close could.
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+std::uint64_t File::size() const { return status_of(*this).st_size; }
+
+std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> to) const {
+  std::size_t done = 0;
+  while (done < to.size()) {
+    const ssize_t count = pread(descriptor_, to.data() + done, to.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw_file_error(path_, "read it", errno);
+    done += std::max<ssize_t>(count, 0);
+  }
+  return done;
+}
+
+void File::write(std::uint64_t offset, std::span<const std::byte> from) const {
+  for (std::size_t done = 0; done < from.size();) {
+    const ssize_t count = pwrite(descriptor_, from.data() + done, from.size() - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) throw_file_error(path_, "write it", errno);
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+void File::resize(std::uint64_t bytes) const {
+  if (ftruncate(descriptor_, static_cast<off_t>(bytes)) != 0) throw_file_error(path_, "resize it", errno);
+}
+
+void File::reserve() const {
+  while (fallocate(descriptor_, 0, 0, static_cast<off_t>(size())) != 0 && errno != EOPNOTSUPP && errno != ENOSYS) {
+    if (errno != EINTR) throw_file_error(path_, "reserve " + format_bytes(size()), errno);
+  }
+}
+
+void File::start_sync() const { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }  // only a hint
+
+void File::sync() const {
+  // EINVAL: this file system has nothing to flush for a folder.
+  if (fdatasync(descriptor_) != 0 && errno != EINVAL) throw_file_error(path_, "write it out", errno);
+}
+
+void make_folders(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw_file_error(folder, "create this folder", error.value());
+}
+
+void remove_tree(const fs::path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (error) throw_file_error(path, "remove it", error.value());
+}
+
+void sync_folder(const fs::path& folder) { File(folder.empty() ? "." : folder, File::Mode::read).sync(); }
+
+void move_file(const fs::path& from, const fs::path& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) throw_file_error(to, "give a file this name", errno);
+}
+
+void publish_file(const fs::path& from, const fs::path& to) {
+  File(from, File::Mode::write).sync();
+  move_file(from, to);
+  sync_folder(to.parent_path());
+}
+
+std::string read_text(const fs::path& path, std::size_t most_bytes) {
+  const File file(path, File::Mode::read);
+  if (file.size() > most_bytes) {
+    throw ItemError(fmt::format("{}: it has {}, above the limit of {}. Is it the right file?", path.string(), format_bytes(file.size()), format_bytes(most_bytes)));
+  }
+  std::string text(file.size(), '\0');
+  text.resize(file.read_some(0, std::as_writable_bytes(std::span(text))));
+  if (text.find('\0') != std::string::npos) throw ItemError(path.string() + ": it is not UTF-8 text. Save it as UTF-8");
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  std::erase(text, '\r');
+  return text;
+}
+
+std::string hash_of(std::span<const std::byte> bytes) { return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size())); }
+
+std::string fingerprint_of(const fs::path& path) {
+  const File file(path, File::Mode::read);
+  const struct stat status = status_of(file);
+  const std::size_t end_bytes = std::min<std::size_t>(status.st_size, 16 << 10);
+  std::vector<std::byte> ends(2 * end_bytes);
+  file.read_some(0, std::span(ends).first(end_bytes));
+  file.read_some(status.st_size - end_bytes, std::span(ends).last(end_bytes));
+  return fmt::format("{} bytes, modified {:%F %T}.{:09} UTC, sample {}", status.st_size, fmt::gmtime(status.st_mtim.tv_sec), status.st_mtim.tv_nsec, hash_of(ends));
+}
+
+}  // namespace tomobatch

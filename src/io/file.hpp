@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace tomobatch {
+
+namespace fs = std::filesystem;
+
+/// An open file. Every failure throws, through throw_file_error.
+class File {
+ public:
+  enum class Mode { read, write, create };  // `create` keeps what an existing file holds
+
+  File(fs::path path, Mode mode);
+  File(File&& other) noexcept : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File& operator=(File&&) = delete;
+  ~File();
+
+  const fs::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  std::uint64_t size() const;
+
+  /// Returns fewer bytes than asked for only at the end of the file.
+  std::size_t read_some(std::uint64_t offset, std::span<std::byte> to) const;
+  void write(std::uint64_t offset, std::span<const std::byte> from) const;
+  void resize(std::uint64_t bytes) const;
+  /// Claims the file's blocks now, where the file system can, so that a full disk shows before hours of work.
+  void reserve() const;
+  /// Starts to write out without waiting, so that many files share the wait in `sync`.
+  void start_sync() const;
+  /// What was written survives a power cut once this returns.
+  void sync() const;
+
+ private:
+  fs::path path_;
+  int descriptor_;
+};
+
+void make_folders(const fs::path& folder);
+void remove_tree(const fs::path& path);
+/// Makes the folder's entries durable.
+void sync_folder(const fs::path& folder);
+void move_file(const fs::path& from, const fs::path& to);
+/// Gives a finished file its name, durably.
+void publish_file(const fs::path& from, const fs::path& to);
+
+/// A text file without its byte order mark and with plain newlines. Throws ItemError if it is larger than `most_bytes`.
+std::string read_text(const fs::path& path, std::size_t most_bytes);
+
+std::string hash_of(std::span<const std::byte> bytes);
+inline std::string hash_of(const std::string& text) { return hash_of(std::as_bytes(std::span(text))); }
+
+/// Changes when the file does: its size, its time and a hash of both its ends.
+std::string fingerprint_of(const fs::path& path);
+
+}  // namespace tomobatch

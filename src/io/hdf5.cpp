@@ -1,0 +1,117 @@
+#include "io/hdf5.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <charconv>
+
+#include "core/error.hpp"
+
+namespace tomobatch::h5 {
+namespace {
+
+std::recursive_mutex library_mutex;
+
+}  // namespace
+
+Handle::~Handle() {
+  if (id_ >= 0) H5Idec_ref(id_);
+}
+
+Document::Document(fs::path path, Mode mode) : lock_(library_mutex), path_(std::move(path)), file_(open(mode)) {}
+
+hid_t Document::open(Mode mode) const {
+  // After a failed write, the library's clean-up at exit would try that file again and crash.
+  H5dont_atexit();
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  const Handle access = own(H5Pcreate(H5P_FILE_ACCESS));
+  // A run has a lock of its own. HDF5's would fail on some cluster file systems, and whenever a viewer is open.
+  check(H5Pset_file_locking(access, false, true));
+  check(H5Pset_alignment(access, 1 << 16, 4096));
+  if (mode == Mode::create) return check(H5Fcreate(path_.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access));
+  return check(H5Fopen(path_.c_str(), mode == Mode::read ? H5F_ACC_RDONLY : H5F_ACC_RDWR, access));
+}
+
+void Document::close() {
+  check(H5Fflush(file_, H5F_SCOPE_LOCAL));
+  check(H5Fclose(file_.release()));
+}
+
+void Document::fail() const {
+  std::string cause = "unknown error";
+  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  // The library passes on a system error only within its text.
+  constexpr std::string_view kMarker = "errno = ";
+  if (const std::size_t at = cause.find(kMarker); at != std::string::npos) {
+    int number = EIO;
+    std::from_chars(cause.data() + at + kMarker.size(), cause.data() + cause.size(), number);
+    throw_file_error(path_, "use it", number);
+  }
+  throw ItemError(fmt::format("{}: HDF5 cannot use it: {}", path_.string(), cause));
+}
+
+Handle Document::space(std::span<const hsize_t> sizes) const {
+  return own(sizes.empty() ? H5Screate(H5S_SCALAR) : H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+}
+
+Handle Document::text_type(std::size_t bytes) const {
+  Handle type = own(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type, bytes));
+  check(H5Tset_cset(type, H5T_CSET_UTF8));
+  return type;
+}
+
+Handle Document::link_options() const {
+  Handle options = own(H5Pcreate(H5P_LINK_CREATE));
+  check(H5Pset_create_intermediate_group(options, 1));
+  check(H5Pset_char_encoding(options, H5T_CSET_UTF8));
+  return options;
+}
+
+void Document::set(hid_t object, const char* name, hid_t type, const void* values, std::span<const hsize_t> sizes) const {
+  const bool exists = check(H5Aexists(object, name)) > 0;
+  const Handle attribute = own(exists ? H5Aopen(object, name, H5P_DEFAULT) : H5Acreate2(object, name, type, space(sizes), H5P_DEFAULT, H5P_DEFAULT));
+  check(H5Awrite(attribute, type, values));
+}
+
+void Document::set_text(hid_t object, const char* name, const std::string& text) const {
+  const char* pointer = text.c_str();
+  set(object, name, text_type(), &pointer);
+}
+
+std::string Document::text(hid_t object, const char* name) const {
+  if (check(H5Aexists(object, name)) == 0) return "";
+  const Handle attribute = own(H5Aopen(object, name, H5P_DEFAULT));
+  const Handle type = own(H5Aget_type(attribute));
+  if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(own(H5Aget_space(attribute))) != 1) return "";
+  if (check(H5Tis_variable_str(type)) == 0) {
+    std::string padded(H5Tget_size(type), '\0');
+    check(H5Aread(attribute, type, padded.data()));
+    return padded.substr(0, padded.find('\0'));
+  }
+  char* pointer = nullptr;
+  check(H5Aread(attribute, type, &pointer));
+  const std::unique_ptr<char, decltype(&H5free_memory)> owner(pointer, H5free_memory);
+  return pointer != nullptr ? pointer : "";
+}
+
+std::vector<double> Document::numbers(hid_t object, const char* name) const {
+  if (check(H5Aexists(object, name)) == 0) return {};
+  const Handle attribute = own(H5Aopen(object, name, H5P_DEFAULT));
+  std::vector<double> values(check(H5Sget_simple_extent_npoints(own(H5Aget_space(attribute)))));
+  check(H5Aread(attribute, H5T_NATIVE_DOUBLE, values.data()));
+  return values;
+}
+
+std::vector<hsize_t> Document::sizes_of(hid_t dataset) const {
+  const Handle extent = own(H5Dget_space(dataset));
+  std::vector<hsize_t> sizes(check(H5Sget_simple_extent_ndims(extent)));
+  check(H5Sget_simple_extent_dims(extent, sizes.data(), nullptr));
+  return sizes;
+}
+
+}  // namespace tomobatch::h5

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <hdf5.h>
+
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/file.hpp"
+
+/// A thin, checked layer over HDF5's C interface, for this folder alone.
+namespace tomobatch::h5 {
+
+/// Owns any kind of identifier.
+class Handle {
+ public:
+  explicit Handle(hid_t id) : id_(id) {}
+  Handle(Handle&& other) noexcept : id_(other.release()) {}
+  Handle& operator=(Handle&&) = delete;
+  ~Handle();
+
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor)
+  hid_t release() { return std::exchange(id_, H5I_INVALID_HID); }
+
+ private:
+  hid_t id_;
+};
+
+/// An open file. Not every build of HDF5 is thread-safe, so it keeps other threads out of the library while it lives.
+class Document {
+ public:
+  enum class Mode { read, update, create };
+
+  Document(fs::path path, Mode mode);
+
+  hid_t root() const { return file_; }
+  /// Reports what a destructor could not. All handles into the file must be gone.
+  void close();
+
+  /// Throws if HDF5 reported a failure.
+  template <class Status>
+  Status check(Status status) const {
+    if (status < 0) fail();
+    return status;
+  }
+  Handle own(hid_t id) const { return Handle(check(id)); }
+
+  Handle space(std::span<const hsize_t> sizes) const;
+  /// UTF-8 of any length, or of a fixed one.
+  Handle text_type(std::size_t bytes = H5T_VARIABLE) const;
+  /// For links with UTF-8 names, whose groups are made as needed.
+  Handle link_options() const;
+
+  // An attribute that exists is overwritten in place. No sizes means a scalar.
+  void set(hid_t object, const char* name, hid_t type, const void* values, std::span<const hsize_t> sizes = {}) const;
+  void set_text(hid_t object, const char* name, const std::string& text) const;
+  void set_number(hid_t object, const char* name, double number) const { set(object, name, H5T_NATIVE_DOUBLE, &number); }
+
+  /// Empty if there is no such attribute.
+  std::string text(hid_t object, const char* name) const;
+  std::vector<double> numbers(hid_t object, const char* name) const;
+  std::vector<hsize_t> sizes_of(hid_t dataset) const;
+
+ private:
+  [[noreturn]] void fail() const;
+  hid_t open(Mode mode) const;
+
+  std::unique_lock<std::recursive_mutex> lock_;
+  fs::path path_;
+  Handle file_;
+};
+
+}  // namespace tomobatch::h5

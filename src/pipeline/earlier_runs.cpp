@@ -1,0 +1,117 @@
+#include "pipeline/earlier_runs.hpp"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "core/error.hpp"
+#include "core/stop.hpp"
+#include "core/text.hpp"
+#include "pipeline/journal.hpp"
+#include "pipeline/recipe.hpp"
+
+namespace tomobatch {
+namespace {
+
+constexpr std::size_t kConflictsShown = 5;
+
+/// Returns what stands against replacing the item's result, if it has one that is not the wanted one.
+std::optional<std::string> examine_result(Entry& entry, const fs::path& path, const std::string& recipe) {
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return std::nullopt;
+  if (fs::is_regular_file(path, ignored)) entry.replaced_bytes = fs::file_size(path);
+  try {
+    const ResultInfo stored = read_result(path);
+    if (stored.recipe != recipe) return path.string() + ": " + describe_changes(stored.recipe, recipe);
+    entry.state = Entry::State::done;
+    entry.seconds = stored.seconds;
+    return std::nullopt;
+  } catch (const ItemError& error) {
+    return error.what();
+  }
+}
+
+bool has_work_files(const Entry& entry, const Planner& planner) {
+  const OutputPaths& paths = planner.paths();
+  const std::vector<int> stages = planner.plan(entry.item).scratch_stages();
+  return fs::exists(paths.partial(entry.item)) && (entry.inflated_bytes == 0 || fs::exists(paths.inflated(entry.item))) &&
+         std::ranges::all_of(stages, [&](int stage) { return fs::exists(paths.scratch(entry.item, stage)); });
+}
+
+/// The same for unfinished work. That of an input that has been replaced is worth nothing, and starts over.
+std::optional<std::string> examine_journal(Entry& entry, const Shape& shape, const Planner& planner, const std::string& recipe) {
+  std::vector<Share> shares;
+  const std::optional<Journal> journal = Journal::open(planner.paths().journal(entry.item), [&](const SlabRecord& record) { shares.push_back(record.share); });
+  if (!journal) return std::nullopt;
+  const std::string& stored = journal->header().recipe;
+  if (stored == recipe) {
+    entry.resumes = has_work_files(entry, planner);
+    for (const Share& share : shares) entry.work_done += entry.resumes ? shape.work_of(share) : 0;
+  } else if (!shares.empty() && have_same_input(stored, recipe)) {
+    return fmt::format("the unfinished work on {}: {}", entry.item.name, describe_changes(stored, recipe));
+  }
+  return std::nullopt;
+}
+
+std::uint64_t available_bytes(fs::path directory) {
+  while (!fs::exists(directory)) directory = directory.parent_path();
+  return fs::space(directory).available;
+}
+
+}  // namespace
+
+void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite) {
+  std::vector<std::string> conflicts;
+  Index conflict_count = 0;
+  for (Entry& entry : batch.entries) {
+    throw_if_stopped();
+    if (entry.state != Entry::State::pending) continue;
+    const std::string recipe = planner.recipe(entry.fingerprint);
+    std::optional<std::string> conflict = examine_result(entry, planner.paths().result(entry.item), recipe);
+    if (entry.state == Entry::State::done) continue;
+    const std::optional<std::string> unfinished = examine_journal(entry, batch.shape_of(entry), planner, recipe);
+    if (!conflict) conflict = unfinished;
+    if (conflict && ++conflict_count <= Index{kConflictsShown}) conflicts.push_back(*conflict);
+  }
+  if (const Settings& output = planner.job().output; output.has("merged")) {
+    const fs::path merged = planner.paths().directory() / output.text("merged");
+    if (fs::exists(merged) && (!is_hdf5(merged) || read_index(merged).empty())) {
+      conflicts.push_back(merged.string() + ": it is not a merged file of tomobatch");
+      ++conflict_count;
+    }
+  }
+  if (conflicts.empty() || overwrite) return;
+  if (conflict_count > std::ssize(conflicts)) conflicts.push_back(fmt::format("and {} more", conflict_count - std::ssize(conflicts)));
+  throw JobError(fmt::format("the output directory holds work whose job or input differs from this one:\n  {}\n"
+                             "Add --overwrite to replace what differs, or choose another output.directory", join(conflicts, "\n  ")));
+}
+
+DiskNeed disk_need(const Batch& batch, const Planner& planner, int ranks) {
+  const Job& job = planner.job();
+  DiskNeed need{.available = available_bytes(job.directory)};
+  std::vector<std::uint64_t> temporary;
+  for (const Entry& entry : batch.entries) {
+    if (entry.state == Entry::State::failed) continue;
+    const Shape& shape = batch.shape_of(entry);
+    if (job.output.has("merged")) need.results += shape.result_bytes;
+    if (entry.state == Entry::State::done) continue;
+    std::uint64_t& own = temporary.emplace_back(job.compresses() ? shape.result_bytes : 0);
+    if (entry.resumes) continue;  // its files have their room
+    const std::uint64_t freed = std::min(shape.result_bytes, entry.replaced_bytes);
+    need.results += shape.result_bytes - freed;
+    own += freed + (batch.is_split(entry) ? shape.scratch_bytes + entry.inflated_bytes : 0);
+  }
+  std::ranges::sort(temporary, std::greater());
+  temporary.resize(std::min(temporary.size(), most_open_items(ranks)));
+  if (!temporary.empty()) need.temporary = std::reduce(temporary.begin(), temporary.end()) + planner.missing_side_copy_bytes();
+  return need;
+}
+
+void DiskNeed::require(const fs::path& directory) const {
+  if (results + temporary <= available) return;
+  throw ResourceError(fmt::format("{}: too little disk space: the job needs {} for results and {} while it works, but {} is free. "
+                                  "Free some, or choose another output.directory",
+                                  directory.string(), format_bytes(results), format_bytes(temporary), format_bytes(available)));
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stages/stage.hpp"
+
+namespace tomobatch {
+
+struct Step {
+  const StageType* type;
+  Settings settings;
+};
+
+/// A job that has been checked as far as that is possible without its data.
+struct Job {
+  fs::path file;
+  fs::path folder;  // where its relative paths start
+  Settings input;
+  Settings geometry;
+  std::vector<Step> steps;
+  Settings output;
+  Settings resources;
+
+  std::vector<std::string> patterns;
+  Domain domain = Domain::volume;  // of the input
+  AxisOrder axes;
+  ScanSpec scan;
+  fs::path directory;
+  std::vector<std::string> warnings;
+
+  bool compresses() const { return output.text("compression") == "gzip"; }
+  std::optional<std::size_t> memory_cap(std::string_view key) const;
+};
+
+/// What a command line says of a job.
+struct JobSource {
+  fs::path file;
+  std::vector<std::string> overrides;  // KEY=VALUE
+  std::string device;
+  fs::path site;
+};
+
+/// Throws JobError with all of the job's mistakes.
+Job load_job(const JobSource& source);
+
+struct Section {
+  std::string name;
+  ParameterTable parameters;
+};
+/// The parts of a job other than its pipeline.
+const std::vector<Section>& job_sections();
+const ParameterTable& section_table(std::string_view name);
+
+}  // namespace tomobatch

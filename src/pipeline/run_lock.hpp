@@ -1,0 +1,21 @@
+#pragma once
+
+#include "io/file.hpp"
+
+namespace tomobatch {
+
+/// Keeps a second run out of an output directory. The kernel holds the lock, so it cannot outlive its process.
+class RunLock {
+ public:
+  /// For rank 0. Waits a moment for the ranks of a run that was just killed, and then throws ResourceError.
+  static RunLock take(const fs::path& path);
+  /// For the other ranks, which keep the next run out for as long as they may still write.
+  static RunLock join(const fs::path& path);
+
+ private:
+  explicit RunLock(const fs::path& path) : file_(path, File::Mode::create) {}
+
+  File file_;
+};
+
+}  // namespace tomobatch

@@ -1,0 +1,109 @@
+#include "pipeline/scheduler.hpp"
+
+#include "core/error.hpp"
+#include "pipeline/earlier_runs.hpp"
+
+namespace tomobatch {
+
+Scheduler::Scheduler(Batch& batch, const Planner& planner, int ranks)
+    : batch_(batch), planner_(planner), ranks_(ranks), unassigned_work_(batch.pending_work()) {
+  for (std::size_t index = 0; index < batch.entries.size(); ++index) {
+    const Entry& entry = batch.entries[index];
+    if (entry.state == Entry::State::pending) (batch.is_split(entry) ? large_ : small_).push_back(index);
+  }
+  // Unfinished items come first, to free their disk space. Small ones of one shape go together, the costliest first,
+  // so that the run ends on short tasks.
+  std::ranges::stable_partition(large_, [&](std::size_t index) { return batch.entries[index].resumes; });
+  std::ranges::stable_sort(small_, {}, [&](std::size_t index) {
+    const Entry& entry = batch.entries[index];
+    return std::pair(-batch.shape_of(entry).work(), entry.shape);
+  });
+  open_items();
+}
+
+Assignment Scheduler::assignment(Assignment::Kind kind, std::size_t entry) const {
+  const Entry& own = batch_.entries[entry];
+  return {.kind = kind, .entry = entry, .item = own.item, .recipe_hash = hash_of(planner_.recipe(own.fingerprint))};
+}
+
+void Scheduler::open_items() {
+  for (; !large_.empty() && open_.size() < most_open_items(ranks_); large_.pop_front()) {
+    const Entry& entry = batch_.entries[large_.front()];
+    const Shape& shape = batch_.shape_of(entry);
+    OpenItem& item = open_.emplace_back(OpenItem{large_.front(), {shape.volumes, shape.slices, static_cast<int>(shape.pass_work.size())}});
+    if (!entry.resumes) continue;
+    item.journal = Journal::open(planner_.paths().journal(entry.item), [&](const SlabRecord& record) { item.progress.record(record); });
+  }
+}
+
+std::optional<Task> Scheduler::next_chore() {
+  for (OpenItem& item : open_) {
+    if (item.has_chore || (item.journal && !item.progress.is_complete())) continue;
+    item.has_chore = true;
+    Assignment chore = assignment(item.journal ? Assignment::Kind::publish : Assignment::Kind::prepare, item.entry);
+    if (item.journal) chore.findings = item.progress.findings();
+    return Task{{std::move(chore)}};
+  }
+  return std::nullopt;
+}
+
+std::optional<Task> Scheduler::next_task() {
+  std::optional<Task> task = next_slab();
+  if (!task) task = next_small_items();
+  if (task) unassigned_work_ -= task->work;
+  return task;
+}
+
+std::optional<Task> Scheduler::next_slab() {
+  for (OpenItem& item : open_) {
+    const Shape& shape = batch_.shape_of(batch_.entries[item.entry]);
+    const std::optional<Share> share = item.journal ? item.progress.claim(shape.slab_slices, shape.batch_slices) : std::nullopt;
+    if (!share) continue;
+    Assignment slab = assignment(Assignment::Kind::slab, item.entry);
+    slab.share = *share;
+    slab.tallies = item.progress.tallies(share->volumes.first);
+    slab.offsets = item.journal->header().offsets;
+    return Task{{std::move(slab)}, shape.work_of(*share)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Task> Scheduler::next_small_items() {
+  if (small_.empty()) return std::nullopt;
+  constexpr Index kMostItems = 256;  // each holds a plan, and an open file while it is written
+  const std::size_t place = batch_.entries[small_.front()].shape;
+  const Shape& shape = batch_.shapes[place];
+  Task task;
+  Index room = std::clamp<Index>(shape.batch_slices / (shape.volumes * shape.slices), 1, kMostItems);
+  for (; room > 0 && !small_.empty() && batch_.entries[small_.front()].shape == place; --room, small_.pop_front()) {
+    task.assignments.push_back(assignment(Assignment::Kind::whole, small_.front()));
+    task.assignments.back().share = {{0, shape.volumes}, {0, shape.slices}};
+    task.work += shape.work();
+  }
+  return task;
+}
+
+void Scheduler::record(const Outcome& outcome) {
+  Entry& entry = batch_.entries[outcome.entry];
+  if (entry.state != Entry::State::pending) return;  // another of its slabs has failed
+  const auto item = std::ranges::find(open_, outcome.entry, &OpenItem::entry);
+  if (outcome.state == Outcome::State::failed) {
+    entry.state = Entry::State::failed;
+    entry.error = outcome.error;
+  } else if (outcome.kind == Assignment::Kind::prepare) {
+    item->journal = Journal::create(planner_.paths().journal(entry.item), {planner_.recipe(entry.fingerprint), outcome.offsets});
+    item->has_chore = false;
+  } else if (outcome.kind == Assignment::Kind::slab) {
+    item->journal.value().append(outcome.record);
+    item->progress.record(outcome.record);
+  } else {
+    entry.state = Entry::State::done;
+    entry.seconds = outcome.record.findings.seconds;
+  }
+  if (entry.state != Entry::State::pending && item != open_.end()) {
+    open_.erase(item);
+    open_items();
+  }
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,24 @@
+#include "stages/registry.hpp"
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace tomobatch {
+
+const std::vector<StageType>& stage_types() {
+  static const std::vector<StageType> types{normalize_type(), minus_log_type(), sirt_type(), equalize_type()};
+  return types;
+}
+
+const StageType& stage_type(std::string_view name) {
+  std::vector<std::string> names;
+  for (const StageType& type : stage_types()) {
+    if (type.name == name) return type;
+    names.push_back(type.name);
+  }
+  throw JobError(fmt::format("unknown stage '{}'. {}", name, suggest(name, names)));
+}
+
+}  // namespace tomobatch

@@ -1,0 +1,131 @@
+"""Runs the program as a user would. TOMOBATCH_BUILD names its folder if that is not build/."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+import h5py
+import nibabel
+import numpy as np
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TOMOBATCH_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "tomobatch"
+HALF_TURN = {"angles": {"start": 0, "stop": 180}}
+# MPI stays on loopback, also as root and with more ranks than cores.
+ENVIRONMENT = {
+    **os.environ,
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
+
+
+def tomobatch(*arguments, status=0, **options):
+    return finish([PROGRAM, *arguments], status, **options)
+
+
+def finish(command, status=0, env=None, cwd=None):
+    """Returns all that the command printed. A status of None accepts any."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        env={**ENVIRONMENT, **(env or {})},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        timeout=300,
+    )
+    assert status is None or done.returncode == status, f"status {done.returncode}:\n{done.stdout}"
+    return done.stdout
+
+
+@functools.cache
+def has_gpu():
+    return "gpu (" in tomobatch("bench", "--size", 8, "--angles", 8, "--slices", 1)
+
+
+def random_array(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, dtype=np.float32)
+
+
+def relative_error(got, expected):
+    return np.linalg.norm(got - expected) / np.linalg.norm(expected)
+
+
+class Workspace:
+    def __init__(self, folder, device):
+        self.folder = folder
+        self.device = device
+        self.job_file = folder / "job.yaml"
+        self.out = folder / "out"
+
+    def save(self, name, array, affine=None):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        nibabel.Nifti1Image(array, np.eye(4) if affine is None else affine, dtype=array.dtype).to_filename(path)
+        return path
+
+    def job(self, files, pipeline=(), geometry=HALF_TURN, axes=None, output=None, **resources):
+        job = {
+            "input": {"files": files, **({"axes": axes} if axes else {})},
+            "geometry": geometry,
+            "pipeline": list(pipeline),
+            "output": {"directory": "out", **(output or {})},
+            "resources": resources,
+        }
+        self.job_file.write_text(yaml.safe_dump(job, sort_keys=False))
+
+    def command(self, *arguments, ranks=None, faults=None):
+        words = [PROGRAM, "run", self.job_file, "--device", self.device, *arguments]
+        if faults:
+            settings = [f"FAULT_{name.upper()}={value}" for name, value in {"folder": self.folder, **faults}.items()]
+            words = ["env", f"LD_PRELOAD={BUILD / 'tests/libfaults.so'}", *settings, *words]
+        return ["mpirun", "--oversubscribe", "-np", ranks, *words] if ranks else words
+
+    def run(self, *arguments, status=0, env=None, into=None, **options):
+        if into:
+            arguments = (*arguments, "--set", f"output.directory={into}")
+        return finish(self.command(*arguments, **options), status, env)
+
+    def start(self, *arguments, **options):
+        words = [str(word) for word in self.command(*arguments, **options)]
+        return subprocess.Popen(words, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    def data(self, name, directory="out", dataset="data"):
+        """In nibabel's order of axes."""
+        with h5py.File(self.folder / directory / f"{name}.h5") as result:
+            return result[dataset][...].T
+
+    def results(self, directory="out"):
+        """Every bit of every finished item that must not depend on how it was computed."""
+        found = {}
+        for path in sorted((self.folder / directory).rglob("*.h5")):
+            if path.name != "index.h5":
+                with h5py.File(path) as result:
+                    content = [result[name][...].tobytes() for name in result]
+                    content += [result["data"].attrs[name].tobytes() for name in ("min", "max", "mean")]
+                    found[str(path.relative_to(self.folder / directory))] = [*content, result.attrs["warnings"]]
+        return found
+
+    def statuses(self):
+        with h5py.File(self.out / "index.h5") as index:
+            return {row["name"].decode(): row["status"].decode() for row in index["index"][...]}
+
+    def trace(self):
+        """(rank, call, bytes, path) of each file call that the preloaded library saw; then forgets them."""
+        path = self.folder.parent / f"{self.folder.name}.trace"
+        calls = [line.split(" ", 3) for line in path.read_text().splitlines()] if path.exists() else []
+        path.unlink(missing_ok=True)
+        return [(int(rank), call, int(size), name) for rank, call, size, name in calls]
+
+    def tracing(self, **faults):
+        return {"trace": self.folder.parent / f"{self.folder.name}.trace", **faults}

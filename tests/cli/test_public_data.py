@@ -1,0 +1,77 @@
+import json
+
+import h5py
+import nibabel
+import numpy as np
+import pytest
+from harness import relative_error
+from scipy.ndimage import gaussian_filter
+from skimage.exposure import equalize_hist
+
+
+def inscribed_circle(size):
+    offsets = np.arange(size) - (size - 1) / 2
+    return np.hypot(*np.meshgrid(offsets, offsets)) <= size / 2
+
+
+@pytest.mark.parametrize(
+    ("scan", "center", "reference", "rows"),
+    [("tooth", 295.89, "astra_sirt50", slice(None)), ("diamond", 85.85, "astra_sirt50_rows60to67", slice(60, 68))],
+)
+def test_measured_scans_match_astra_alone_and_on_three_ranks(both, public_data, scan, center, reference, rows):
+    folder = public_data / scan
+    normalize = {"flats": str(folder / "flats.nii.gz"), "darks": str(folder / "darks.nii.gz")}
+    geometry = {"angles": {"file": str(folder / "angles.txt")}, "center": center}
+    both.job(str(folder / "projections.nii.gz"), [{"normalize": normalize}, "minus_log", {"sirt": {"iterations": 50, "min": 0}}], geometry)
+    both.run()
+    both.run("--set", f"resources.slab_slices={1 if scan == 'tooth' else 64}", into="three", ranks=3)
+    expected = nibabel.load(folder / f"{reference}.nii.gz").get_fdata()
+    inside = inscribed_circle(expected.shape[0])
+    error = relative_error(both.data("projections")[:, :, rows][inside], expected[inside])
+    print(f"{scan} on the {both.device}: {error:.2e}")
+    assert error < 1e-3
+    assert both.results("three") == both.results()
+
+
+def test_a_fan_beam_scan_matches_its_published_image(both, public_data):
+    geometry = {
+        "beam": "fan",
+        "angles": {"start": 0, "stop": 360, "include_stop": True},
+        "pixel_size": 0.2,
+        "source_to_axis": 410.66,
+        "source_to_detector": 553.74,
+        "volume_size": [512, 512],
+        "voxel_size": 0.1483223,
+    }
+    both.job(str(public_data / "htc2022/projections.nii.gz"), [{"sirt": {"iterations": 6, "subsets": 20}}], geometry)
+    both.run()
+    images = both.data("projections"), nibabel.load(public_data / "htc2022/published_fbp.nii.gz").get_fdata()
+    error = relative_error(*(gaussian_filter(image.squeeze(), 1.5)[inscribed_circle(512)] for image in images))
+    print(f"htc2022 on the {both.device}: {error:.2e}")
+    assert error < 0.05
+
+
+def test_equalization_matches_scikit_image(both, public_data):
+    paths = [public_data / f"volumes/{name}.nii.gz" for name in ["example_ct", "example_mr_sm", "spm152"]]
+    both.job([str(path) for path in paths], ["equalize"])
+    both.run()
+    both.run("--set", "resources.slab_slices=17", into="three", ranks=3)
+    for path in paths:
+        error = abs(both.data(path.name.removesuffix(".nii.gz")) - equalize_hist(nibabel.load(path).get_fdata())).max()
+        print(f"{path.name} on the {both.device}: {error:.2e}")
+        assert error < 1e-4
+    assert both.results("three") == both.results()
+
+
+@pytest.mark.parametrize("folder", ["nifti-forms", "volumes"])
+def test_real_valued_files_read_as_in_nibabel(work, public_data, folder):
+    for name, facts in json.loads((public_data / folder / "expected.json").read_text()).items():
+        work.job(str(public_data / folder / name))
+        if facts["dtype"].startswith(("RGB", "complex")):
+            assert "is not supported" in work.run(into=name, status=1)
+            continue
+        work.run(into=name)
+        image = nibabel.load(public_data / folder / name)
+        with h5py.File(work.folder / name / f"{name.split('.')[0]}.h5") as result:
+            np.testing.assert_array_equal(result["data"][...].T.reshape(image.shape), image.get_fdata().astype(np.float32))
+            np.testing.assert_allclose(result["data"].attrs["affine"], image.affine, atol=1e-4)
