@@ -26,6 +26,9 @@ endif()
 
 # Results must not depend on where the compiler chose to fuse a multiplication with an addition.
 set(host_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno -fno-trapping-math)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  list(APPEND host_flags -Wno-restrict) # GCC 12 sees overlaps in std::string that are not there
+endif()
 set(cuda_flags -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
 if(TOMOBATCH_WERROR)
   list(APPEND host_flags -Werror)

@@ -5,6 +5,8 @@ if(TOMOBATCH_HAS_CUDA)
     gpu_device.cpp gpu_projector.cpp pinned_channel.cpp
     general_projector.cu operands.cu tensor_backward.cu tensor_forward.cu voxel_kernels.cu)
   target_compile_definitions(tomobatch_gpu PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+  # Windows have a margin for rounding, so their divisions need not be exact.
+  set_source_files_properties(tensor_backward.cu PROPERTIES COMPILE_OPTIONS --prec-div=false)
   # The static runtime looks for the driver only when it is called, so the program starts on hosts without one.
   target_link_libraries(tomobatch_gpu PRIVATE CUDA::cudart_static)
 else()

@@ -35,9 +35,11 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   const Index blocks = views * ceil_div(setup.scan.columns, 32);
   const auto batch_bytes = [&](Precision precision) {
     const Index batch = next_batch(precision, slices);
-    return round_up<Index>(batch, lanes_for(precision, batch)) * (rows * operand_bytes(precision) + (blocks + 4) * sizeof(float));
+    return round_up<Index>(batch, lanes_for(precision, batch)) *
+           (rows * operand_bytes(precision) + (blocks + 4) * sizeof(float));
   };
-  const std::size_t tables = setup.scan.angles.size() * (sizeof(View) + sizeof(int)) + setup.subsets * blocks * sizeof(ForwardBlock);
+  const std::size_t tables =
+      setup.scan.angles.size() * (sizeof(View) + sizeof(int)) + setup.subsets * blocks * sizeof(ForwardBlock);
   return tables + std::max(batch_bytes(setup.precision), batch_bytes(Precision::float32));
 }
 

@@ -81,7 +81,8 @@ __global__ void backward_kernel(const Launch launch, const VoxelStep step) {
   const int x = blockIdx.x * kSide + threadIdx.y;
   const int y = blockIdx.y * kSide + threadIdx.z;
   const bool inside = x < launch.nx && y < launch.ny;
-  const float4* rays = static_cast<const float4*>(launch.residual) + blockIdx.z * launch.subset_rays() * blockDim.x + threadIdx.x;
+  const float4* rays =
+      static_cast<const float4*>(launch.residual) + blockIdx.z * launch.subset_rays() * blockDim.x + threadIdx.x;
 
   float sum[4] = {};
   for (int first = 0; first < launch.view_count; first += kViewsAtOnce) {
@@ -114,15 +115,20 @@ __global__ void backward_kernel(const Launch launch, const VoxelStep step) {
     value = step.updated(slice, cell, value, sum[i] * launch.voxel_size / launch.scales[slice]);
     sum[i] = step.mask.keeps(slice, cell) ? value * launch.scales[slice] : 0;
   }
-  static_cast<float4*>(launch.volume)[(blockIdx.z * launch.cells() + cell) * blockDim.x + threadIdx.x] = {sum[0], sum[1], sum[2], sum[3]};
+  static_cast<float4*>(launch.volume)[(blockIdx.z * launch.cells() + cell) * blockDim.x + threadIdx.x] = {
+      sum[0], sum[1], sum[2], sum[3]};
 }
 
-dim3 grid_over(const Launch& launch, int width, int height) { return dim3(ceil_div(width, kSide), ceil_div(height, kSide), launch.groups()); }
+dim3 grid_over(const Launch& launch, int width, int height) {
+  return dim3(ceil_div(width, kSide), ceil_div(height, kSide), launch.groups());
+}
 dim3 threads_of(const Launch& launch) { return dim3(launch.lanes / 4, kSide, kSide); }
 
 }  // namespace
 
-int general_forward_blocks(const Launch& launch) { return ceil_div(launch.columns, kSide) * ceil_div(launch.view_count, kSide); }
+int general_forward_blocks(const Launch& launch) {
+  return ceil_div(launch.columns, kSide) * ceil_div(launch.view_count, kSide);
+}
 
 void general_forward(const Launch& launch, const RayStep& step, float* squares) {
   forward_kernel<<<grid_over(launch, launch.columns, launch.view_count), threads_of(launch)>>>(launch, step, squares);

@@ -25,7 +25,8 @@ std::size_t tensor_shared_bytes(const cudaDeviceProp& properties) {
   const char* cap = std::getenv("TOMOBATCH_SHARED_KB");
   const std::optional<double> kilobytes = cap != nullptr ? parse_number(cap) : std::nullopt;
   if (!kilobytes) return properties.sharedMemPerBlockOptin;
-  return static_cast<std::size_t>(std::clamp(*kilobytes * 1024, 0.0, static_cast<double>(properties.sharedMemPerBlockOptin)));
+  return static_cast<std::size_t>(
+      std::clamp(*kilobytes * 1024, 0.0, static_cast<double>(properties.sharedMemPerBlockOptin)));
 }
 
 class GpuAllocator final : public Allocator {
@@ -47,7 +48,8 @@ class GpuAllocator final : public Allocator {
 
 class GpuDevice final : public Device {
  public:
-  explicit GpuDevice(int index) : Device(std::make_unique<GpuAllocator>()), index_(index), properties_(properties_of(index)) {
+  explicit GpuDevice(int index)
+      : Device(std::make_unique<GpuAllocator>()), index_(index), properties_(properties_of(index)) {
     attach_thread();
   }
 
@@ -56,8 +58,12 @@ class GpuDevice final : public Device {
   void attach_thread() override { check(cudaSetDevice(index_), "start"); }
   void synchronize() override { check(cudaStreamSynchronize(cudaStreamPerThread), "finish its work"); }
 
-  void stream_in(void* to, std::size_t bytes, const Producer& produce) override { inward_.stream_in(to, bytes, produce); }
-  void stream_out(const void* from, std::size_t bytes, const Consumer& consume) override { outward_.stream_out(from, bytes, consume); }
+  void stream_in(void* to, std::size_t bytes, const Producer& produce) override {
+    inward_.stream_in(to, bytes, produce);
+  }
+  void stream_out(const void* from, std::size_t bytes, const Consumer& consume) override {
+    outward_.stream_out(from, bytes, consume);
+  }
 
   void copy(void* to, const void* from, std::size_t bytes) override {
     // A copy to pageable memory that waits for a kernel would hold up the other threads' calls meanwhile.
@@ -121,7 +127,8 @@ Census take_census() {
   Census census;
   for (int index = 0; index < count; ++index) {
     std::string& uuid = census.uuids.emplace_back();
-    for (const char byte : properties_of(index).uuid.bytes) uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    for (const char byte : properties_of(index).uuid.bytes)
+      uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   }
   return census;
 }

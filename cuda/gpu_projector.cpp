@@ -37,7 +37,10 @@ float scale_for(float magnitude) {
 class GpuProjection final : public Projection {
  public:
   GpuProjection(Device& device, const Tables& tables, std::span<const float> magnitudes)
-      : device_(device), tables_(tables), slices_(static_cast<int>(magnitudes.size())), lanes_(lanes_for(tables.precision, slices_)) {
+      : device_(device),
+        tables_(tables),
+        slices_(static_cast<int>(magnitudes.size())),
+        lanes_(lanes_for(tables.precision, slices_)) {
     std::vector<float> scales(round_up(slices_, lanes_), 1);
     std::ranges::transform(magnitudes, scales.begin(), scale_for);
     scales_ = device.upload<float>(scales);
@@ -45,7 +48,8 @@ class GpuProjection final : public Projection {
     volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
     residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
     int most_blocks = 0;
-    for (int subset = 0; subset < std::ssize(tables.subsets); ++subset) most_blocks = std::max(most_blocks, forward_blocks(subset));
+    for (int subset = 0; subset < std::ssize(tables.subsets); ++subset)
+      most_blocks = std::max(most_blocks, forward_blocks(subset));
     squares_ = device.memory().allocate<float>(magnitudes.size() * most_blocks);
     sums_ = device.memory().allocate<double>(slices_);
   }
@@ -131,7 +135,9 @@ class GpuProjector final : public Projector {
     }
   }
 
-  std::string name() const override { return tables_.precision == Precision::mixed ? "tensor cores" : "float32 kernel"; }
+  std::string name() const override {
+    return tables_.precision == Precision::mixed ? "tensor cores" : "float32 kernel";
+  }
   Index batch_size(Index slices) const override { return next_batch(tables_.precision, slices); }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
     return std::make_unique<GpuProjection>(device_, tables_, magnitudes);

@@ -20,7 +20,8 @@ __device__ void store_row(const Launch& launch, void* operand, Index row, Source
     if (launch.precision == Precision::float32) {
       static_cast<float4*>(operand)[quad] = {values[0], values[1], values[2], values[3]};
     } else {
-      static_cast<uint2*>(operand)[quad] = {bits_of(saturated_halves(values[0], values[1])), bits_of(saturated_halves(values[2], values[3]))};
+      static_cast<uint2*>(operand)[quad] = {bits_of(saturated_halves(values[0], values[1])),
+                                            bits_of(saturated_halves(values[2], values[3]))};
     }
   }
 }
@@ -28,7 +29,8 @@ __device__ void store_row(const Launch& launch, void* operand, Index row, Source
 __global__ void load_volume_kernel(const Launch launch, const Field volume, const Field mask) {
   const Index cell = Index{blockIdx.x} * kThreads + threadIdx.x;
   if (cell >= launch.cells()) return;
-  store_row(launch, launch.volume, blockIdx.y * launch.cells() + cell, [&](int slice) { return mask.keeps(slice, cell) ? volume.at(slice, cell) : 0; });
+  store_row(launch, launch.volume, blockIdx.y * launch.cells() + cell,
+            [&](int slice) { return mask.keeps(slice, cell) ? volume.at(slice, cell) : 0; });
 }
 
 __global__ void load_rays_kernel(const Launch launch, const Field rays, const Field measured) {
@@ -38,7 +40,8 @@ __global__ void load_rays_kernel(const Launch launch, const Field rays, const Fi
   const Index column = row % launch.columns;
   const float gain = static_cast<float>(launch.views[view].gain(column));
   const Index ray = Index{launch.lines[view]} * launch.columns + column;
-  store_row(launch, launch.residual, blockIdx.y * launch.subset_rays() + row, [&](int slice) { return is_finite(measured.at(slice, ray)) ? rays.at(slice, ray) * gain : 0; });
+  store_row(launch, launch.residual, blockIdx.y * launch.subset_rays() + row,
+            [&](int slice) { return is_finite(measured.at(slice, ray)) ? rays.at(slice, ray) * gain : 0; });
 }
 
 __global__ void sum_squares_kernel(const float* squares, int count, const float* scales, double* sums) {

@@ -24,7 +24,8 @@ void PinnedChannel::stream_in(void* to, std::size_t bytes, const Device::Produce
     const Slot& slot = idle_slot(chunks_sent_++);
     const std::size_t size = std::min(kTransferChunk, bytes - offset);
     produce(offset, {slot.bytes.get(), size});
-    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + offset, slot.bytes.get(), size, cudaMemcpyHostToDevice), "upload");
+    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + offset, slot.bytes.get(), size, cudaMemcpyHostToDevice),
+          "upload");
     check(cudaEventRecord(slot.copied.get()), "record an upload");
   }
 }

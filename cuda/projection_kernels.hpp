@@ -33,7 +33,8 @@ void load_volume_operand(const Launch& launch, Field volume, Field mask);
 void load_ray_operand(const Launch& launch, Field rays, Field measured);
 
 // A forward kernel leaves sums of squared, scaled residuals in `squares[slice][block]`.
-void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows, const RayStep& step, float* squares);
+void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows,
+                    const RayStep& step, float* squares);
 void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step);
 
 int general_forward_blocks(const Launch& launch);

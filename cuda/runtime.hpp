@@ -13,7 +13,8 @@
 namespace tomobatch::gpu {
 
 inline void check(cudaError_t status, const char* action) {
-  if (status != cudaSuccess) throw ResourceError(std::string("the GPU failed to ") + action + ": " + cudaGetErrorString(status));
+  if (status != cudaSuccess)
+    throw ResourceError(std::string("the GPU failed to ") + action + ": " + cudaGetErrorString(status));
 }
 
 inline void check_launch() { check(cudaGetLastError(), "launch a kernel"); }

@@ -17,19 +17,30 @@ __device__ inline void copy_rows(unsigned to, const char* row_zero, Index stride
   constexpr int kChunks = kLanes / 8;
   constexpr int kRowsAtOnce = 32 / kChunks;
   const int lane = threadIdx.x % 32;
-  int row = first + lane / kChunks;
-  to += lane / kChunks * row_bytes(kLanes) + lane % kChunks * 16;
+  const int row = first + lane / kChunks;
+  const unsigned own_chunk = to + lane % kChunks * 16;
+  to = own_chunk + lane / kChunks * row_bytes(kLanes);
   const char* from = row_zero + row * stride + lane % kChunks * 16;
-#pragma unroll 2
-  for (const int last_valid = min(last, valid - 1); row <= last_valid; row += kRowsAtOnce) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
-    to += kRowsAtOnce * row_bytes(kLanes);
-    from += kRowsAtOnce * stride;
+  // Each run of copies has a fixed cost, so they go in predicated runs and not one by one.
+  constexpr int kRun = kLanes == kMaxLanes ? 5 : 2;
+#pragma unroll 1
+  for (int left = min(last, valid - 1) - row; left >= 0; left -= kRun * kRowsAtOnce) {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      asm volatile("{ .reg .pred p; setp.ge.s32 p, %2, %3; @p cp.async.cg.shared.global [%0], [%1], 16; }"
+                   :
+                   : "r"(to + i * kRowsAtOnce * row_bytes(kLanes)), "l"(from + i * kRowsAtOnce * stride), "r"(left),
+                     "r"(i * kRowsAtOnce)
+                   : "memory");
+    }
+    to += kRun * kRowsAtOnce * row_bytes(kLanes);
+    from += kRun * kRowsAtOnce * stride;
   }
 #pragma unroll 1
-  for (; row <= last; row += kRowsAtOnce) {
-    asm volatile("st.shared.v4.u32 [%0], {%1, %1, %1, %1};" ::"r"(to), "r"(0) : "memory");
-    to += kRowsAtOnce * row_bytes(kLanes);
+  for (int zero = max(first, valid) + lane / kChunks; zero <= last; zero += kRowsAtOnce) {
+    asm volatile("st.shared.v4.u32 [%0], {%1, %1, %1, %1};" ::"r"(own_chunk + (zero - first) * row_bytes(kLanes)),
+                 "r"(0)
+                 : "memory");
   }
 }
 
@@ -81,7 +92,8 @@ class StageRing {
   __device__ static void arrive(std::uint64_t& barrier) {
     __syncwarp();
     if (threadIdx.x % 32 == 0) {
-      asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier)) : "memory");
+      asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier))
+                   : "memory");
     }
   }
 

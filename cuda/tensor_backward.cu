@@ -66,11 +66,13 @@ class BackwardWarp {
         if (next % 32 == 0) upcoming = prepare_load((next + lane()) * shape_.views_per_stage + warp());
         const int first = __shfl_sync(kWholeWarp, upcoming.first, next % 32);
         const int last = __shfl_sync(kWholeWarp, upcoming.last, next % 32);
-        const Index view_start = blockIdx.z * launch_.subset_rays() + Index{next * shape_.views_per_stage + warp()} * launch_.columns;
+        const Index view_start =
+            blockIdx.z * launch_.subset_rays() + Index{next * shape_.views_per_stage + warp()} * launch_.columns;
         tables_.ring.begin_filling(filling);
         if (lane() == next % 32) tables_.windows[filling.stage][warp()] = upcoming.window;
         copy_rows<kLanes>(rows_ + filling.stage * stage_bytes + warp() * shape_.window_rows * kRowBytes,
-                          static_cast<const char*>(launch_.residual) + view_start * 2 * kLanes, 2 * kLanes, first, last, launch_.columns);
+                          static_cast<const char*>(launch_.residual) + view_start * 2 * kLanes, 2 * kLanes, first, last,
+                          launch_.columns);
         tables_.ring.end_filling(filling);
         filling.advance(shape_.stages);
       }
@@ -113,10 +115,12 @@ class BackwardWarp {
   __device__ int tile_y() const { return warp() / 4 * kTileHeight; }
 
   __device__ Load prepare_load(int index) const {
-    const View view = launch_.views[min(index, launch_.view_count - 1)].from(blockIdx.x * kBlockWidth, blockIdx.y * kBlockHeight, 0);
+    const View view =
+        launch_.views[min(index, launch_.view_count - 1)].from(blockIdx.x * kBlockWidth, blockIdx.y * kBlockHeight, 0);
     const Interval<float> shadow = view.rounded().shadow<kFan>(0, 0, kBlockWidth - 1, kBlockHeight - 1);
     const int first = __float2int_rd(fminf(fmaxf(shadow.low - kWindowMargin, -1), launch_.columns)) + 1;
-    int last = __float2int_rd(fminf(shadow.high + kWindowMargin, min(launch_.columns + kBackwardDepth, first + shape_.window_rows) - 1));
+    int last = __float2int_rd(
+        fminf(shadow.high + kWindowMargin, min(launch_.columns + kBackwardDepth, first + shape_.window_rows) - 1));
     if (index >= launch_.view_count || first >= launch_.columns) last = -1;
     const BasicView<float> local = view.from(0, 0, first).rounded();
     return {{local.a, local.b, local.dc, __floats2half2_rn(local.dc, local.half_width(0)), local.da, local.db, local.c,
@@ -135,7 +139,8 @@ class BackwardWarp {
     const Interval<float> shadow = view.shadow<kFan>(x, y, x + kTileWidth - 1, y + kTileHeight - 1);
     const float last = fminf(ceilf(shadow.high) - 1, windows[slot].last_column);
     TileTable<kFan>& table = tables_.tiles[warp()];
-    for (float first = fmaxf(floorf(shadow.low) + 1, 0); __any_sync(kWholeWarp, first <= last); first += kBackwardDepth) {
+    for (float first = fmaxf(floorf(shadow.low) + 1, 0); __any_sync(kWholeWarp, first <= last);
+         first += kBackwardDepth) {
       if (lane() / 2 == slot) {
         const BasicView<float> origin = view.from(x, y, first);
         const float v = first <= last ? origin.c : kOutOfReach;
@@ -144,12 +149,19 @@ class BackwardWarp {
         } else {
           table.origins[slot][tile] = v;
         }
-        table.rows[slot][tile] = (slot * shape_.window_rows + (first <= last ? static_cast<int>(first) : 0)) * kRowBytes;
+        table.rows[slot][tile] =
+            (slot * shape_.window_rows + (first <= last ? static_cast<int>(first) : 0)) * kRowBytes;
       }
       __syncwarp();
       const unsigned own_row = stage_rows + lane() % 8 * kRowBytes + lane() / 8 % 2 * 16;
-#pragma unroll 2
-      for (int pair = 0; pair < shape_.views_per_stage; pair += 2) add_pair(windows, table, pair, own_row);
+      if (!kFan && shape_.views_per_stage == kBackwardWarps) {
+        // The usual case, unrolled so that all addresses in the tables are constants.
+#pragma unroll
+        for (int pair = 0; pair < kBackwardWarps; pair += 2) add_pair(windows, table, pair, own_row);
+      } else {
+#pragma unroll 1
+        for (int pair = 0; pair < shape_.views_per_stage; pair += 2) add_pair(windows, table, pair, own_row);
+      }
       __syncwarp();
     }
   }
@@ -161,7 +173,8 @@ class BackwardWarp {
 #pragma unroll
       for (int view = 0; view < 2; ++view) {
 #pragma unroll
-        for (int tile = 0; tile < 2; ++tile) fan_weights(weights[view][tile], windows[pair + view], table.origins[pair + view][tile]);
+        for (int tile = 0; tile < 2; ++tile)
+          fan_weights(weights[view][tile], windows[pair + view], table.origins[pair + view][tile]);
       }
     } else {
       const float4 origins = *reinterpret_cast<const float4*>(table.origins[pair]);
@@ -206,8 +219,8 @@ class BackwardWarp {
   }
 
   __device__ static void fan_weights(unsigned (&weights)[3], const Window& window, float4 origin) {
-    const BasicView<float> view =
-        BasicView<float>{origin.y, origin.z, origin.x, window.da, window.db, origin.w}.from(own_x(), own_y(), own_column());
+    const BasicView<float> view = BasicView<float>{origin.y, origin.z, origin.x, window.da, window.db, origin.w}.from(
+        own_x(), own_y(), own_column());
     const __half2 half_widths = __floats2half2_rn(view.half_width(-0.5F), view.half_width(0.5F));
 #pragma unroll
     for (int strip = 0; strip < 3; ++strip) {
@@ -236,7 +249,8 @@ __device__ void update_voxels(const Launch& launch, const VoxelStep& step, int f
     const int first_slice = blockIdx.z * kLanes + first_lane + task % 2 * 8;
     float values[8];
 #pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = first_slice + i < launch.slices ? step.volume[(first_slice + i) * launch.cells() + cell] : 0;
+    for (int i = 0; i < 8; ++i)
+      values[i] = first_slice + i < launch.slices ? step.volume[(first_slice + i) * launch.cells() + cell] : 0;
     float operand[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -250,7 +264,8 @@ __device__ void update_voxels(const Launch& launch, const VoxelStep& step, int f
     for (int i = 0; i < 8; ++i) {
       if (first_slice + i < launch.slices) step.volume[(first_slice + i) * launch.cells() + cell] = values[i];
     }
-    static_cast<uint4*>(launch.volume)[(blockIdx.z * launch.cells() + cell) * (kLanes / 8) + first_lane / 8 + task % 2] = {
+    static_cast<uint4*>(
+        launch.volume)[(blockIdx.z * launch.cells() + cell) * (kLanes / 8) + first_lane / 8 + task % 2] = {
         bits_of(saturated_halves(operand[0], operand[1])), bits_of(saturated_halves(operand[2], operand[3])),
         bits_of(saturated_halves(operand[4], operand[5])), bits_of(saturated_halves(operand[6], operand[7]))};
   }
@@ -259,7 +274,8 @@ __device__ void update_voxels(const Launch& launch, const VoxelStep& step, int f
 
 template <int kLanes, bool kFan>
 __global__ void __launch_bounds__(32 * kBackwardWarps, 1)
-    backward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ BackwardRing shape, const __grid_constant__ VoxelStep step) {
+    backward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ BackwardRing shape,
+                    const __grid_constant__ VoxelStep step) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 ring_rows[];
   __shared__ Tables<kFan> tables;
@@ -283,8 +299,9 @@ __global__ void __launch_bounds__(32 * kBackwardWarps, 1)
 void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step) {
   const dim3 grid(ceil_div(launch.nx, kBlockWidth), ceil_div(launch.ny, kBlockHeight), launch.groups());
   with_lanes(launch.lanes, [&](auto lanes) {
-    launch_with_shared(launch.fan ? backward_kernel<lanes.value, true> : backward_kernel<lanes.value, false>, grid, kBackwardWarps,
-                       std::max(kSumsBytes, ring.stages * ring.stage_rows() * row_bytes(lanes)), launch, ring, step);
+    launch_with_shared(launch.fan ? backward_kernel<lanes.value, true> : backward_kernel<lanes.value, false>, grid,
+                       kBackwardWarps, std::max(kSumsBytes, ring.stages * ring.stage_rows() * row_bytes(lanes)), launch,
+                       ring, step);
   });
 }
 

@@ -51,7 +51,8 @@ class ForwardWarp {
     const unsigned own_row = pinned(rows_ + voxel * kRowBytes + lane() / 16 * 16);
     const unsigned near = bits_of(__floats2half2_rn(1.5F, 0.5F));
     const unsigned far = bits_of(__floats2half2_rn(-0.5F, -1.5F));
-    const __half2 offsets[2] = {halves_of(pinned(lane() % 4 < 2 ? near : far)), halves_of(pinned(lane() % 4 < 2 ? far : near))};
+    const __half2 offsets[2] = {halves_of(pinned(lane() % 4 < 2 ? near : far)),
+                                halves_of(pinned(lane() % 4 < 2 ? far : near))};
 
     StageRing::Cursor filling;
     StageRing::Cursor reading;
@@ -62,7 +63,8 @@ class ForwardWarp {
       const int slot = (warp() - (done + ahead)) & (kForwardWarps - 1);
       if (slot < per_stage && done + ahead < lines) {
         tables_.ring.begin_filling(filling);
-        load_line(block_.first_line + done + ahead + slot, rows_ + filling.stage * stage_bytes + slot * block_.window_rows * kRowBytes);
+        load_line(block_.first_line + done + ahead + slot,
+                  rows_ + filling.stage * stage_bytes + slot * block_.window_rows * kRowBytes);
         tables_.ring.end_filling(filling);
       }
       filling.advance(block_.stages);
@@ -104,9 +106,11 @@ class ForwardWarp {
       if (view_of(octet) >= block_.views || column >= launch_.columns) continue;
       const Index ray = Index{launch_.lines[view]} * launch_.columns + column;
       const float gain = launch_.views[view].rounded().gain(column);
-      const float length = tables_.rays[view_of(octet) * block_columns() + column - block_.first_column].length * launch_.voxel_size;
+      const float length =
+          tables_.rays[view_of(octet) * block_columns() + column - block_.first_column].length * launch_.voxel_size;
       auto* operand = static_cast<__half2*>(launch_.residual) +
-                      (blockIdx.y * launch_.subset_rays() + Index{view} * launch_.columns + column) * (kLanes / 2) + lane() % 4;
+                      (blockIdx.y * launch_.subset_rays() + Index{view} * launch_.columns + column) * (kLanes / 2) +
+                      lane() % 4;
       RayStep::Input inputs[kLanes / 4];
 #pragma unroll
       for (int i = 0; i < kLanes / 4; ++i) inputs[i] = step.load(min(slice_of(i), launch_.slices - 1), ray);
@@ -118,7 +122,8 @@ class ForwardWarp {
           const int i = 2 * pair + side;
           const float scale = load_constant(launch_.scales + slice_of(i));
           const float integral = sums_[octet / 2][pair][octet % 2 * 2 + side] * length * inverse_power_of_two(scale);
-          if (step.integrals != nullptr && slice_of(i) < launch_.slices) step.integrals[slice_of(i) * launch_.rays + ray] = integral;
+          if (step.integrals != nullptr && slice_of(i) < launch_.slices)
+            step.integrals[slice_of(i) * launch_.rays + ray] = integral;
           const float residual = RayStep::residual(inputs[i], integral) * scale;
           own_squares[i] = fmaf(residual, residual, own_squares[i]);
           weighted[side] = residual * inputs[i].weight * gain;
@@ -149,8 +154,12 @@ class ForwardWarp {
            divide(octet, block_.views_per_warp) * 8;
   }
   __device__ int line_length() const { return block_.by_rows ? launch_.nx : launch_.ny; }
-  __device__ int window_start(int line) const { return __float2int_rd(fmaf(line, block_.window_slope, block_.window_start)); }
-  __device__ float position(int ray, int line) const { return fmaf(line, tables_.rays[ray].slope, tables_.rays[ray].start); }
+  __device__ int window_start(int line) const {
+    return __float2int_rd(fmaf(line, block_.window_slope, block_.window_start));
+  }
+  __device__ float position(int ray, int line) const {
+    return fmaf(line, tables_.rays[ray].slope, tables_.rays[ray].start);
+  }
 
   __device__ void load_line(int line, unsigned to) const {
     if (line >= block_.end_line) return;
@@ -160,7 +169,8 @@ class ForwardWarp {
     const int first = max(0, __reduce_min_sync(kWholeWarp, __float2int_rd(at - reach)) + 1);
     const int last = min(line_length() + kForwardDepth, __reduce_max_sync(kWholeWarp, __float2int_rd(at + reach)));
     const Index line_start = blockIdx.y * launch_.cells() + (block_.by_rows ? Index{line} * launch_.nx : line);
-    copy_rows<kLanes>(to + (first - window_start(line)) * kRowBytes, static_cast<const char*>(launch_.volume) + line_start * 2 * kLanes,
+    copy_rows<kLanes>(to + (first - window_start(line)) * kRowBytes,
+                      static_cast<const char*>(launch_.volume) + line_start * 2 * kLanes,
                       Index{block_.by_rows ? 1 : launch_.nx} * 2 * kLanes, first, last, line_length());
   }
 
@@ -188,7 +198,8 @@ class ForwardWarp {
     const int other_first = __shfl_xor_sync(kWholeWarp, first, kTableLines);
     const int other_last = __shfl_xor_sync(kWholeWarp, last, kTableLines);
     const int other_products = __shfl_xor_sync(kWholeWarp, products, kTableLines);
-    const bool shared = products > 0 && other_products > 0 && max(last, other_last) - min(first, other_first) < kForwardDepth;
+    const bool shared =
+        products > 0 && other_products > 0 && max(last, other_last) - min(first, other_first) < kForwardDepth;
     const int origin = shared ? min(first, other_first) : first;
     const int row = (lane() & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(line);
     if (tile == 0) {
@@ -200,7 +211,8 @@ class ForwardWarp {
   }
 
   template <int kTile>
-  __device__ void make_weights(unsigned (&weights)[4], float line, float first_voxel, const __half2 (&offsets)[2]) const {
+  __device__ void make_weights(unsigned (&weights)[4], float line, float first_voxel,
+                               const __half2 (&offsets)[2]) const {
     constexpr int kUpper = 2 * kTile;
     constexpr int kLower = 2 * kTile + 1;
     const __half2 one = __float2half2_rn(1);
@@ -232,7 +244,8 @@ class ForwardWarp {
   }
 
   template <int kTile>
-  __device__ void multiply_alone(int products, float line, float first_voxel, unsigned row, const __half2 (&offsets)[2]) {
+  __device__ void multiply_alone(int products, float line, float first_voxel, unsigned row,
+                                 const __half2 (&offsets)[2]) {
 #pragma unroll 1
     for (; products > 0; --products, first_voxel += kForwardDepth, row += kForwardDepth * kRowBytes) {
       multiply<kTile, kTile>(line, first_voxel, row, offsets);
@@ -245,7 +258,8 @@ class ForwardWarp {
       multiply<0, 1>(line, windows.first_voxel, row, offsets);
     } else {
       multiply_alone<0>(windows.products & 0xFFFF, line, windows.first_voxel, row, offsets);
-      multiply_alone<1>(windows.products >> 16, line, windows.first_voxel + windows.second_shift, row + windows.second_shift * kRowBytes, offsets);
+      multiply_alone<1>(windows.products >> 16, line, windows.first_voxel + windows.second_shift,
+                        row + windows.second_shift * kRowBytes, offsets);
     }
   }
 
@@ -263,7 +277,8 @@ class ForwardWarp {
 
 template <int kLanes>
 __global__ void __launch_bounds__(kForwardRays, 1)
-    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* __restrict__ blocks, const __grid_constant__ RayStep step, float* squares) {
+    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* __restrict__ blocks,
+                   const __grid_constant__ RayStep step, float* squares) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 ring_rows[];
   __shared__ Tables tables;
@@ -272,7 +287,8 @@ __global__ void __launch_bounds__(kForwardRays, 1)
   // Slots past the last view or column repeat it, so that they widen no window.
   const int columns = kForwardRays / block.view_slots;
   const View& view = launch.views[block.first_view + min(static_cast<int>(threadIdx.x) / columns, block.views - 1)];
-  tables.rays[threadIdx.x] = view.path(min(block.first_column + static_cast<int>(threadIdx.x) % columns, launch.columns - 1), block.by_rows);
+  tables.rays[threadIdx.x] =
+      view.path(min(block.first_column + static_cast<int>(threadIdx.x) % columns, launch.columns - 1), block.by_rows);
   __syncthreads();
 
   ForwardWarp<kLanes> warp(launch, block, tables, shared_address(ring_rows));
@@ -293,9 +309,11 @@ __global__ void __launch_bounds__(kForwardRays, 1)
 
 }  // namespace
 
-void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows, const RayStep& step, float* squares) {
+void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows,
+                    const RayStep& step, float* squares) {
   with_lanes(launch.lanes, [&](auto lanes) {
-    launch_with_shared(forward_kernel<lanes.value>, dim3(block_count, launch.groups()), kForwardWarps, ring_rows * row_bytes(lanes), launch, blocks, step, squares);
+    launch_with_shared(forward_kernel<lanes.value>, dim3(block_count, launch.groups()), kForwardWarps,
+                       ring_rows * row_bytes(lanes), launch, blocks, step, squares);
   });
 }
 

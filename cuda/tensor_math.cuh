@@ -50,7 +50,8 @@ __device__ inline void load_transposed(unsigned (&to)[4], unsigned row) {
 
 /// sum[16][8] += a[16][16] b[16][8], in the fragments of PTX's mma.m16n8k16.
 __device__ inline void multiply_add(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+      "%3};"
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
@@ -68,7 +69,8 @@ void with_lanes(int lanes, Function launch) {
 
 template <class Kernel, class... Arguments>
 void launch_with_shared(Kernel kernel, dim3 grid, int warps, int shared_bytes, const Arguments&... arguments) {
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes), "reserve shared memory");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+        "reserve shared memory");
   kernel<<<grid, 32 * warps, shared_bytes>>>(arguments...);
   check_launch();
 }

@@ -24,7 +24,8 @@ struct Bundle {
 
 /// The lines on which start + line slope is at least `limit`.
 Interval<double> lines_above(double start, double slope, double limit) {
-  if (slope == 0) return start >= limit ? Interval<double>{-kInfinity, kInfinity} : Interval<double>{kInfinity, -kInfinity};
+  if (slope == 0)
+    return start >= limit ? Interval<double>{-kInfinity, kInfinity} : Interval<double>{kInfinity, -kInfinity};
   const double crossing = (limit - start) / slope;
   return slope > 0 ? Interval<double>{crossing, kInfinity} : Interval<double>{-kInfinity, crossing};
 }
@@ -78,11 +79,14 @@ class ForwardPlanner {
     const double column_gap = -1.15 * subset_.views[bundle.first_view].step(0.5 * scan_.nx, 0.5 * scan_.ny);
     const double spread = 0.4 * std::max(scan_.nx, scan_.ny) * span;
     const double view_gap = spread / std::max(1, bundle.views - 1);
-    const auto width = [&](int views, int rays) { return (1.0 * rays / views - 1) * column_gap + (views - 1) * view_gap + 2; };
+    const auto width = [&](int views, int rays) {
+      return (1.0 * rays / views - 1) * column_gap + (views - 1) * view_gap + 2;
+    };
     const double products = std::max(1.0, 0.5 + width(std::min(2, bundle.views_per_warp), 16) / kForwardDepth);
     const double loads = width(bundle.views_per_warp, 32) <= kForwardDepth ? 1 : 2 * products;
     const int columns = kForwardRays / bundle.view_slots;
-    const double cycles = products * kCyclesPerProduct + loads * kCyclesPerLoad + (columns * column_gap + spread) * kCyclesPerRow;
+    const double cycles =
+        products * kCyclesPerProduct + loads * kCyclesPerLoad + (columns * column_gap + spread) * kCyclesPerRow;
     return cycles * ceil_div(scan_.columns, columns) / bundle.views;
   }
 
@@ -101,7 +105,8 @@ class ForwardPlanner {
 
   std::optional<ForwardBlock> make_block(const Bundle& bundle, int first_column) const {
     const int last_column = std::min(scan_.columns, first_column + kForwardRays / bundle.view_slots) - 1;
-    const bool by_rows = subset_.views[bundle.first_view + bundle.views / 2].crosses_rows(0.5 * (first_column + last_column));
+    const bool by_rows =
+        subset_.views[bundle.first_view + bundle.views / 2].crosses_rows(0.5 * (first_column + last_column));
     // Each view's outermost rays enclose the others.
     std::vector<RayPath> edges;
     float sharpness = 1;
@@ -142,7 +147,8 @@ class ForwardPlanner {
     }
     const double first = std::clamp(std::floor(std::max(past_start.low, before_end.low)), 0.0, lines);
     block.first_line = static_cast<int>(first);
-    block.end_line = static_cast<int>(std::clamp(std::ceil(std::min(past_start.high, before_end.high)) + 1, first, lines));
+    block.end_line =
+        static_cast<int>(std::clamp(std::ceil(std::min(past_start.high, before_end.high)) + 1, first, lines));
   }
 
   /// The lowest position is concave in the line and the highest convex, so the first and last line decide.

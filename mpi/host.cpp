@@ -38,7 +38,8 @@ std::size_t tightest_limit(const fs::path& mount, fs::path group, const char* na
 std::size_t memory_allowance(const fs::path& root) {
   std::size_t allowance = available_memory(root);
   std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string id, controllers, group; std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
+  for (std::string id, controllers, group;
+       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
     if (controllers.empty()) {
       allowance = std::min(allowance, tightest_limit(root / "sys/fs/cgroup", group, "memory.max"));
     } else if (controllers.find("memory") != std::string::npos) {
@@ -54,7 +55,10 @@ RankFacts inspect_host(int node) {
   if (gethostname(name.data(), name.size() - 1) != 0 || sched_getaffinity(0, sizeof(allowed), allowed.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot examine this host");
   }
-  RankFacts facts{.host = name.data(), .node = node, .node_cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)), .node_memory = memory_allowance()};
+  RankFacts facts{.host = name.data(),
+                  .node = node,
+                  .node_cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)),
+                  .node_memory = memory_allowance()};
   for (std::size_t core = 0; core < 8 * sizeof(allowed); ++core) {
     if (CPU_ISSET_S(core, sizeof(allowed), allowed.data())) facts.cores.push_back(static_cast<int>(core));
   }

@@ -49,15 +49,17 @@ std::vector<std::string> seating_warnings(std::span<const RankFacts> ranks, std:
   std::vector<std::string> warnings;
   for (const auto& [card, members] : ranks_by_card(ranks, seats)) {
     if (members.size() == 1) continue;
-    warnings.push_back(fmt::format("ranks {} share one GPU on {}, which is no faster than one rank. Start one rank for each GPU",
-                                   fmt::join(members, ", "), ranks[members[0]].host));
+    warnings.push_back(
+        fmt::format("ranks {} share one GPU on {}, which is no faster than one rank. Start one rank for each GPU",
+                    fmt::join(members, ", "), ranks[members[0]].host));
   }
   for (const auto& [node, members] : ranks_by_node(ranks)) {
     const RankFacts& first = ranks[members[0]];
     const bool pinned = std::ranges::any_of(members, [&](int rank) { return ranks[rank].cores.size() == 1; });
     if (!pinned || first.node_cores <= std::ssize(members)) continue;
-    warnings.push_back(fmt::format("a rank on {} is pinned to one core of {}. Give it more with 'mpirun --bind-to none' or 'srun --cpus-per-task'",
-                                   first.host, first.node_cores));
+    warnings.push_back(fmt::format(
+        "a rank on {} is pinned to one core of {}. Give it more with 'mpirun --bind-to none' or 'srun --cpus-per-task'",
+        first.host, first.node_cores));
   }
   return warnings;
 }

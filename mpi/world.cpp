@@ -25,7 +25,8 @@ void check(int status, std::string_view call) {
 bool is_running() {
   int started = 0;
   int finished = 0;
-  return MPI_Initialized(&started) == MPI_SUCCESS && MPI_Finalized(&finished) == MPI_SUCCESS && started != 0 && finished == 0;
+  return MPI_Initialized(&started) == MPI_SUCCESS && MPI_Finalized(&finished) == MPI_SUCCESS && started != 0 &&
+         finished == 0;
 }
 
 class SingleRank final : public Ranks {
@@ -49,7 +50,8 @@ class MpiRanks final : public Ranks {
     check(MPI_Comm_size(MPI_COMM_WORLD, &size_), "MPI_Comm_size");
     MPI_Comm node = MPI_COMM_NULL;
     int node_size = 0;
-    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node), "MPI_Comm_split_type");
+    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node),
+          "MPI_Comm_split_type");
     check(MPI_Comm_size(node, &node_size), "MPI_Comm_size");
     node_ranks_.resize(node_size);
     check(MPI_Allgather(&rank_, 1, MPI_INT, node_ranks_.data(), 1, MPI_INT, node), "MPI_Allgather");
@@ -67,7 +69,9 @@ class MpiRanks final : public Ranks {
     std::vector<int> starts(size_);
     std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
     std::string all(starts.back() + lengths.back(), '\0');
-    check(MPI_Allgatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(), MPI_CHAR, MPI_COMM_WORLD), "MPI_Allgatherv");
+    check(MPI_Allgatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(), MPI_CHAR,
+                         MPI_COMM_WORLD),
+          "MPI_Allgatherv");
     std::vector<std::string> texts(size_);
     for (int other = 0; other < size_; ++other) texts[other] = all.substr(starts[other], lengths[other]);
     return texts;
@@ -75,7 +79,9 @@ class MpiRanks final : public Ranks {
 
   void send(int to, std::string message) override {
     Outgoing& out = outgoing_.emplace_back(Outgoing{std::move(message), MPI_REQUEST_NULL});
-    check(MPI_Isend(out.bytes.data(), static_cast<int>(out.bytes.size()), MPI_BYTE, to, 0, MPI_COMM_WORLD, &out.request), "MPI_Isend");
+    check(
+        MPI_Isend(out.bytes.data(), static_cast<int>(out.bytes.size()), MPI_BYTE, to, 0, MPI_COMM_WORLD, &out.request),
+        "MPI_Isend");
   }
 
   std::optional<std::string> poll() override {
@@ -86,12 +92,14 @@ class MpiRanks final : public Ranks {
     // A probe reports what earlier calls have brought in, so the first may only make the progress that the second sees.
     int arrived = 0;
     MPI_Status status;
-    for (int attempt = 0; attempt < 2 && arrived == 0; ++attempt) check(MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &arrived, &status), "MPI_Iprobe");
+    for (int attempt = 0; attempt < 2 && arrived == 0; ++attempt)
+      check(MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &arrived, &status), "MPI_Iprobe");
     if (arrived == 0) return std::nullopt;
     int length = 0;
     check(MPI_Get_count(&status, MPI_BYTE, &length), "MPI_Get_count");
     std::string message(length, '\0');
-    check(MPI_Recv(message.data(), length, MPI_BYTE, status.MPI_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE), "MPI_Recv");
+    check(MPI_Recv(message.data(), length, MPI_BYTE, status.MPI_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+          "MPI_Recv");
     return message;
   }
 

@@ -1,8 +1,7 @@
 // Preloaded into tomobatch by the tests, to make its file calls under FAULT_FOLDER go wrong:
-//   FAULT_SIGNAL_AT=N    raises FAULT_SIGNAL (SIGKILL if unset) at the Nth call that changes a file, half way through a write
-//   FAULT_SHORT_WRITES   writes at most this many bytes a call
-//   FAULT_DISK_BYTES     reports a full disk once this many bytes are written
-//   FAULT_THROW_ON       throws from a large read of a file with this in its name
+//   FAULT_SIGNAL_AT=N    raises FAULT_SIGNAL (SIGKILL if unset) at the Nth call that changes a file, half way through a
+//   write FAULT_SHORT_WRITES   writes at most this many bytes a call FAULT_DISK_BYTES     reports a full disk once this
+//   many bytes are written FAULT_THROW_ON       throws from a large read of a file with this in its name
 //   FAULT_WRITE_DELAY    sleeps this many milliseconds before each flush
 //   FAULT_TRACE          appends "rank call bytes path" to this file for each call
 // FAULT_RANK keeps all but the trace to one rank.
@@ -28,8 +27,12 @@ std::string setting(const char* name) {
   return value != nullptr ? value : "";
 }
 
-bool is_chosen_rank() { return setting("FAULT_RANK").empty() || setting("FAULT_RANK") == setting("OMPI_COMM_WORLD_RANK"); }
-long number(const char* name, long fallback) { return is_chosen_rank() && !setting(name).empty() ? std::stol(setting(name)) : fallback; }
+bool is_chosen_rank() {
+  return setting("FAULT_RANK").empty() || setting("FAULT_RANK") == setting("OMPI_COMM_WORLD_RANK");
+}
+long number(const char* name, long fallback) {
+  return is_chosen_rank() && !setting(name).empty() ? std::stol(setting(name)) : fallback;
+}
 
 std::string path_of(int descriptor) {
   std::error_code ignored;
@@ -39,7 +42,8 @@ std::string path_of(int descriptor) {
 bool watch(const char* call, std::size_t bytes, const std::string& path) {
   if (!path.starts_with(setting("FAULT_FOLDER"))) return false;
   if (const std::string trace = setting("FAULT_TRACE"); !trace.empty()) {
-    std::ofstream(trace, std::ios::app) << "0" + setting("OMPI_COMM_WORLD_RANK") + " " + call + " " + std::to_string(bytes) + " " + path + "\n";
+    std::ofstream(trace, std::ios::app) << "0" + setting("OMPI_COMM_WORLD_RANK") + " " + call + " " +
+                                               std::to_string(bytes) + " " + path + "\n";
   }
   return true;
 }
@@ -84,13 +88,16 @@ ssize_t pwrite(int descriptor, const void* data, size_t bytes, off_t offset) {
   return write_at(descriptor, data, bytes, offset);
 }
 
-ssize_t pwrite64(int descriptor, const void* data, size_t bytes, off_t offset) { return pwrite(descriptor, data, bytes, offset); }
+ssize_t pwrite64(int descriptor, const void* data, size_t bytes, off_t offset) {
+  return pwrite(descriptor, data, bytes, offset);
+}
 
 ssize_t pread(int descriptor, void* data, size_t bytes, off_t offset) {
   static auto* const read_at = real<decltype(pread)>("pread");
   const std::string path = path_of(descriptor);
   const std::string name = setting("FAULT_THROW_ON");
-  if (watch("read", bytes, path) && is_chosen_rank() && !name.empty() && path.find(name) != std::string::npos && bytes > 1024) {
+  if (watch("read", bytes, path) && is_chosen_rank() && !name.empty() && path.find(name) != std::string::npos &&
+      bytes > 1024) {
     throw std::runtime_error("injected exception");
   }
   return read_at(descriptor, data, bytes, offset);

@@ -26,7 +26,8 @@ void equalize(Device& device, SlabView slab, std::span<const Binning> binnings, 
 
 void equalize_slices(Device& device, SlabView slab, Field mask, int bins) {
   std::vector<Binning> binnings;
-  for (const Summary& slice : device.summarize(slab, mask)) binnings.push_back(Binning::over(slice.min, slice.max, bins));
+  for (const Summary& slice : device.summarize(slab, mask))
+    binnings.push_back(Binning::over(slice.min, slice.max, bins));
   equalize(device, slab, binnings, device.histogram(slab, mask, binnings));
 }
 

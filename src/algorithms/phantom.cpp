@@ -28,7 +28,9 @@ constexpr std::array<Ellipsoid, 10> kHead{{
     {0.1, {0.06, -0.605, 0}, {0.023, 0.046, 0.02}, 0},
 }};
 
-double from_centre(Index index, Index count) { return static_cast<double>(index) - 0.5 * static_cast<double>(count - 1); }
+double from_centre(Index index, Index count) {
+  return static_cast<double>(index) - 0.5 * static_cast<double>(count - 1);
+}
 double square(double value) { return value * value; }
 
 }  // namespace
@@ -57,7 +59,8 @@ void Phantom::draw_slice(Index z, std::span<float> voxels) const {
       if (std::abs(y) > std::max(ellipse.half_x, ellipse.half_y)) continue;
       for (Index i = 0; i < size_.columns; ++i) {
         const double x = 2 * from_centre(i, size_.columns) / static_cast<double>(size_.columns) - ellipse.x;
-        const double radius = square((x * cosine + y * sine) / ellipse.half_x) + square((y * cosine - x * sine) / ellipse.half_y);
+        const double radius =
+            square((x * cosine + y * sine) / ellipse.half_x) + square((y * cosine - x * sine) / ellipse.half_y);
         sums[j * size_.columns + i] += radius <= 1 ? ellipse.value : 0;
       }
     }
@@ -78,7 +81,8 @@ void Phantom::project_slice(Index z, double angle, std::span<float> columns) con
     const double sine = std::sin(ellipse.turn);
     const double reach_squared = square(ellipse.half_x * (normal_x * cosine + normal_y * sine)) +
                                  square(ellipse.half_y * (normal_y * cosine - normal_x * sine));
-    const double gain = 2 * ellipse.value * ellipse.half_x * ellipse.half_y * voxels_per_x * voxels_per_y / reach_squared;
+    const double gain =
+        2 * ellipse.value * ellipse.half_x * ellipse.half_y * voxels_per_x * voxels_per_y / reach_squared;
     const double middle = normal_x * ellipse.x + normal_y * ellipse.y;
     for (Index d = 0; d < std::ssize(columns); ++d) {
       const double inside = reach_squared - square(from_centre(d, std::ssize(columns)) - middle);

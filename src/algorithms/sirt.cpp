@@ -24,7 +24,8 @@ std::vector<Summary> ranges_of(Device& device, Field field, Extent extent) {
 }
 
 /// Bounds each slice's volume and weighted residual. The shortest ray decides, unless the start or a bound is larger.
-std::vector<float> magnitudes_of(Device& device, const SirtProblem& problem, const std::vector<Summary>& measured, double voxel_size) {
+std::vector<float> magnitudes_of(Device& device, const SirtProblem& problem, const std::vector<Summary>& measured,
+                                 double voxel_size) {
   const Extent extent = problem.volume.extent;
   const std::vector<Summary> start = device.summarize(problem.volume, kAll);
   const std::vector<Summary> min = ranges_of(device, problem.min, extent);
@@ -32,7 +33,8 @@ std::vector<float> magnitudes_of(Device& device, const SirtProblem& problem, con
   std::vector<float> magnitudes;
   for (Index slice = 0; slice < extent.slices; ++slice) {
     const double from_rays = std::min<double>(measured[slice].magnitude() / (kShortestRay * voxel_size), FLT_MAX);
-    magnitudes.push_back(std::max({static_cast<float>(from_rays), start[slice].magnitude(), min[slice].max, -max[slice].min}));
+    magnitudes.push_back(
+        std::max({static_cast<float>(from_rays), start[slice].magnitude(), min[slice].max, -max[slice].min}));
   }
   return magnitudes;
 }
@@ -147,20 +149,25 @@ bool drop_rays(Device& device, const SirtProblem& problem, SirtReport& report) {
 }  // namespace
 
 SirtSolver::SirtSolver(Device& device, SirtSetup setup)
-    : device_(device), setup_(std::move(setup)), projector_(make_projector(device, setup_.projector, setup_.supersampling)) {}
+    : device_(device),
+      setup_(std::move(setup)),
+      projector_(make_projector(device, setup_.projector, setup_.supersampling)) {}
 
-std::size_t SirtSolver::working_bytes(const DeviceModel& model, const SirtSetup& setup, Index slices, bool mask_by_slice) {
+std::size_t SirtSolver::working_bytes(const DeviceModel& model, const SirtSetup& setup, Index slices,
+                                      bool mask_by_slice) {
   const ProjectorSetup& projector = setup.projector;
   // Any slab may hold a measurement that is not finite, and then needs voxel weights for each slice. With subsets,
   // a second projection makes those as it goes.
   const std::size_t weights = SirtWeights::bytes(projector, mask_by_slice ? slices : 1, slices);
-  const std::size_t projections = (projector.subsets > 1 ? 2 : 1) * projector_bytes(model, projector, setup.supersampling, slices);
+  const std::size_t projections =
+      (projector.subsets > 1 ? 2 : 1) * projector_bytes(model, projector, setup.supersampling, slices);
   return weights + projections + (setup.momentum ? projector.scan.volume_extent(slices).bytes() : 0);
 }
 
 SirtReport SirtSolver::solve(const SirtProblem& problem, const Progress& progress) {
   SirtReport report;
-  for (const Range batch : batches(*projector_, problem.volume.extent.slices)) solve_batch(part_of(problem, batch), progress, report);
+  for (const Range batch : batches(*projector_, problem.volume.extent.slices))
+    solve_batch(part_of(problem, batch), progress, report);
   return report;
 }
 
@@ -175,7 +182,8 @@ void SirtSolver::solve_batch(const SirtProblem& problem, const Progress& progres
   if (!weights) {
     const bool by_slice = damaged || problem.sinogram_mask.differs_by_slice();
     const Field measured = plain ? kAll : problem.measured.slices({0, by_slice ? extent.slices : 1}).field();
-    weights.emplace(device_, *projector_, setup_.projector, setup_.relaxation, problem.volume_mask, measured, extent.slices);
+    weights.emplace(device_, *projector_, setup_.projector, setup_.relaxation, problem.volume_mask, measured,
+                    extent.slices);
   }
 
   const std::vector<Summary> measured = device_.summarize(problem.measured, kAll);
@@ -190,7 +198,8 @@ void SirtSolver::solve_batch(const SirtProblem& problem, const Progress& progres
   for (int pass = 0; pass <= setup_.iterations && !convergence.all_finished(); ++pass) {
     if (setup_.momentum && pass > 0 && pass < setup_.iterations) {
       const Buffer<float> shares = device_.upload<float>(convergence.momentum_shares());
-      device_.apply(problem.volume, ops::Extrapolate{previous.values, extent.cells(), shares.get(), problem.min, problem.max});
+      device_.apply(problem.volume,
+                    ops::Extrapolate{previous.values, extent.cells(), shares.get(), problem.min, problem.max});
       projection->load_volume(problem.volume.field(), problem.volume_mask);
     }
     for (const int subset : order) {
@@ -198,7 +207,8 @@ void SirtSolver::solve_batch(const SirtProblem& problem, const Progress& progres
       convergence.add_squares(projection->forward(subset, ray_step));
       if (subset == order.back()) convergence.close_pass();
       if (pass == setup_.iterations || convergence.all_finished()) continue;
-      projection->backward(subset, {problem.volume.values, weights->of_voxels(subset), problem.volume_mask, problem.min, problem.max, convergence.finished()});
+      projection->backward(subset, {problem.volume.values, weights->of_voxels(subset), problem.volume_mask, problem.min,
+                                    problem.max, convergence.finished()});
     }
     if (progress && pass < setup_.iterations) progress(extent.slices);
   }

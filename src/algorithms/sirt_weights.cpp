@@ -38,14 +38,16 @@ Field SirtWeights::of_voxels(int subset) {
     const auto projection = projector_.open(std::vector(voxel_slices_, kMaskMagnitude));
     projection->load_rays(subset, Field::uniform(1), measured_);
     projection->backward(subset, {.volume = sums.values});
-    device_.apply(sums, ops::Invert{relaxation_, kLeastVoxelSum * static_cast<float>(setup_.scan.voxel_size), volume_mask_});
+    device_.apply(sums,
+                  ops::Invert{relaxation_, kLeastVoxelSum * static_cast<float>(setup_.scan.voxel_size), volume_mask_});
     of_voxels_[subset] = std::move(sums);
   }
   return of_voxels_[subset].field();
 }
 
 std::size_t SirtWeights::bytes(const ProjectorSetup& setup, Index ray_slices, Index voxel_slices) {
-  return setup.scan.ray_extent(ray_slices).bytes() + setup.scan.volume_extent(std::max<Index>(voxel_slices, setup.subsets)).bytes();
+  return setup.scan.ray_extent(ray_slices).bytes() +
+         setup.scan.volume_extent(std::max<Index>(voxel_slices, setup.subsets)).bytes();
 }
 
 }  // namespace tomobatch

@@ -14,8 +14,8 @@ constexpr float kShortestRay = 0.01F;
 class SirtWeights {
  public:
   /// s is 1 where `measured` is finite.
-  SirtWeights(Device& device, const Projector& projector, const ProjectorSetup& setup, float relaxation, Field volume_mask,
-              Field measured, Index slices);
+  SirtWeights(Device& device, const Projector& projector, const ProjectorSetup& setup, float relaxation,
+              Field volume_mask, Field measured, Index slices);
 
   Field of_rays() const { return of_rays_.field(); }
   /// Valid until the next call: where each slice has its own, only one subset's are kept at a time.

@@ -54,12 +54,16 @@ class SupersampledProjection final : public Projection {
 class SupersampledProjector final : public Projector {
  public:
   SupersampledProjector(Device& device, const ProjectorSetup& setup, int factor)
-      : device_(device), fine_(device.make_projector(with_fine_rays(setup, factor))), rays_(setup.scan.ray_extent(1)), factor_(factor) {}
+      : device_(device),
+        fine_(device.make_projector(with_fine_rays(setup, factor))),
+        rays_(setup.scan.ray_extent(1)),
+        factor_(factor) {}
 
   std::string name() const override { return fine_->name(); }
   Index batch_size(Index slices) const override { return fine_->batch_size(slices); }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
-    return std::make_unique<SupersampledProjection>(device_, fine_->open(magnitudes), rays_.with_slices(std::ssize(magnitudes)), factor_);
+    return std::make_unique<SupersampledProjection>(device_, fine_->open(magnitudes),
+                                                    rays_.with_slices(std::ssize(magnitudes)), factor_);
   }
 
  private:

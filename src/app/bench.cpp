@@ -23,7 +23,8 @@ class Figures {
   void print(bool json) const {
     std::vector<std::string> parts;
     for (const auto& [name, value, is_text] : entries_) {
-      parts.push_back(json ? fmt::format("\"{0}\": {2}{1}{2}", name, value, is_text ? "\"" : "") : fmt::format("{:<28}{}", name, value));
+      parts.push_back(json ? fmt::format("\"{0}\": {2}{1}{2}", name, value, is_text ? "\"" : "")
+                           : fmt::format("{:<28}{}", name, value));
     }
     fmt::print("{}\n", json ? "{" + join(parts, ", ") + "}" : join(parts, "\n"));
   }
@@ -71,7 +72,8 @@ std::vector<float> project(Device& device, const ProjectorSetup& setup, const st
 
 void time_sirt(Device& device, const BenchOptions& options, Figures& figures) {
   const Scan scan = scan_of(options);
-  const SirtSetup setup{.projector = {scan, 1, options.precision == "mixed" ? Precision::mixed : Precision::float32}, .iterations = options.iterations};
+  const SirtSetup setup{.projector = {scan, 1, options.precision == "mixed" ? Precision::mixed : Precision::float32},
+                        .iterations = options.iterations};
   std::vector<float> truth(scan.volume_extent(1).cells());
   Phantom(scan.volume_extent(1)).draw_slice(0, truth);
   const Slab measured = repeated(device, project(device, setup.projector, truth), scan.ray_extent(options.slices));
@@ -96,8 +98,10 @@ void time_sirt(Device& device, const BenchOptions& options, Figures& figures) {
   figures.add("beam", options.beam);
   figures.add("angles", options.angles);
   figures.add("iterations", options.iterations);
-  figures.add("error", std::sqrt(device.summarize(last, kAll)[0].squares / std::max(1e-30, device.summarize(expected, kAll)[0].squares)));
-  figures.add("memory_ratio", static_cast<double>(device.memory().peak_held()) / static_cast<double>(measured.extent.bytes() + volume.extent.bytes()));
+  figures.add("error", std::sqrt(device.summarize(last, kAll)[0].squares /
+                                 std::max(1e-30, device.summarize(expected, kAll)[0].squares)));
+  figures.add("memory_ratio", static_cast<double>(device.memory().peak_held()) /
+                                  static_cast<double>(measured.extent.bytes() + volume.extent.bytes()));
   figures.add("seconds_per_iteration", seconds);
   figures.add("gups", 2 * scan.updates() * options.slices / seconds / 1e9);
 }

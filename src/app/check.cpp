@@ -22,7 +22,8 @@ Machine machine_for(const Job& job, int ranks) {
 }
 
 std::string describe(const Layout& layout) {
-  return fmt::format("{} {}", fmt::join(layout.shape(), " x "), layout.domain == Domain::volume ? "(x, y, z)" : "(column, row, angle)");
+  return fmt::format("{} {}", fmt::join(layout.shape(), " x "),
+                     layout.domain == Domain::volume ? "(x, y, z)" : "(column, row, angle)");
 }
 
 std::string describe(const Pass& pass, const Job& job) {
@@ -37,7 +38,10 @@ std::string describe(const Pass& pass, const Job& job) {
 }  // namespace
 
 DryRun::DryRun(const JobOptions& options, int ranks)
-    : job_(load_job(options.source)), planner_(job_), machine_(machine_for(job_, ranks)), batch_(plan_batch(planner_, machine_)) {
+    : job_(load_job(options.source)),
+      planner_(job_),
+      machine_(machine_for(job_, ranks)),
+      batch_(plan_batch(planner_, machine_)) {
   find_earlier_work(batch_, planner_, options.overwrite);
   share_out(batch_, ranks);
 }
@@ -59,25 +63,31 @@ void DryRun::print_shape(std::size_t place) const {
   }
   const bool is_cut = shape.slices > shape.slab_slices;
   const std::vector<Pass> passes = is_cut ? plan.passes : std::vector{plan.all_passes()};
-  for (std::size_t pass = 0; pass < passes.size(); ++pass) log::note(fmt::format("  pass {:<5} {}", pass + 1, describe(passes[pass], job_)));
+  for (std::size_t pass = 0; pass < passes.size(); ++pass)
+    log::note(fmt::format("  pass {:<5} {}", pass + 1, describe(passes[pass], job_)));
 
   const Index pieces = std::clamp(shape.batch_slices / shape.slices, Index{1}, shape.volumes * std::ssize(entries));
   const Index slices = is_cut ? shape.slab_slices : pieces * shape.slices;
-  log::note(is_cut ? fmt::format("  {:<10} {} a pass, of up to {}", "slabs", shape.volumes * ceil_div(shape.slices, slices), count_of(slices, "slice"))
+  log::note(is_cut ? fmt::format("  {:<10} {} a pass, of up to {}", "slabs",
+                                 shape.volumes * ceil_div(shape.slices, slices), count_of(slices, "slice"))
                    : fmt::format("  {:<10} each holds up to {}", "slabs", count_of(pieces, "whole volume")));
   const Footprint footprint = footprint_of(plan, machine_.model, slices, pieces > 1);
-  log::note(fmt::format("  {:<10} {} a rank at most", "memory", format_bytes(std::min(footprint.overlapped(), machine_.budget.bytes))));
-  log::note(fmt::format("  {:<10} {} an item{}", "output", format_bytes(shape.result_bytes), job_.compresses() ? " before compression" : ""));
+  log::note(fmt::format("  {:<10} {} a rank at most", "memory",
+                        format_bytes(std::min(footprint.overlapped(), machine_.budget.bytes))));
+  log::note(fmt::format("  {:<10} {} an item{}", "output", format_bytes(shape.result_bytes),
+                        job_.compresses() ? " before compression" : ""));
 }
 
 void DryRun::print_plan() const {
   const bool on_gpu = machine_.model.kind == DeviceKind::gpu;
-  log::note(fmt::format("{}: {}, of which {} finished, {} begun and {} unusable", job_.file.string(), count_of(std::ssize(batch_.entries), "item"),
-                        batch_.count(Entry::State::done), std::ranges::count(batch_.entries, true, &Entry::resumes), batch_.count(Entry::State::failed)));
-  log::note(fmt::format("planned for {} on the {}, with {} each ({})", count_of(machine_.ranks, "rank"), on_gpu ? "GPU" : "CPU",
-                        format_bytes(machine_.budget.bytes), machine_.budget.origin));
+  log::note(fmt::format("{}: {}, of which {} finished, {} begun and {} unusable", job_.file.string(),
+                        count_of(std::ssize(batch_.entries), "item"), batch_.count(Entry::State::done),
+                        std::ranges::count(batch_.entries, true, &Entry::resumes), batch_.count(Entry::State::failed)));
+  log::note(fmt::format("planned for {} on the {}, with {} each ({})", count_of(machine_.ranks, "rank"),
+                        on_gpu ? "GPU" : "CPU", format_bytes(machine_.budget.bytes), machine_.budget.origin));
   for (std::size_t place = 0; place < std::min(batch_.shapes.size(), kShapesShown); ++place) print_shape(place);
-  if (batch_.shapes.size() > kShapesShown) log::note(fmt::format("\nand items of {} more shapes", batch_.shapes.size() - kShapesShown));
+  if (batch_.shapes.size() > kShapesShown)
+    log::note(fmt::format("\nand items of {} more shapes", batch_.shapes.size() - kShapesShown));
 
   Index tasks = 0;
   for (const Entry& entry : batch_.entries) {
@@ -86,11 +96,12 @@ void DryRun::print_plan() const {
     tasks += shape.volumes * ceil_div(shape.slices, shape.slab_slices);
   }
   const DiskNeed disk = disk_need(batch_, planner_, machine_.ranks);
-  log::note(fmt::format("\ndisk: {} of output and {} while it works; {} is free at {}", format_bytes(disk.results), format_bytes(disk.temporary),
-                        format_bytes(disk.available), job_.directory.string()));
+  log::note(fmt::format("\ndisk: {} of output and {} while it works; {} is free at {}", format_bytes(disk.results),
+                        format_bytes(disk.temporary), format_bytes(disk.available), job_.directory.string()));
   const auto busy_ranks = static_cast<double>(std::clamp<Index>(tasks, 1, machine_.ranks));
-  log::note(fmt::format("estimated time: {}, at a nominal {:.0f} GUPS and {:.1f} GB/s a rank", format_duration(batch_.pending_work() / busy_ranks),
-                        machine_.model.updates_per_second / 1e9, machine_.model.bytes_per_second / 1e9));
+  log::note(fmt::format("estimated time: {}, at a nominal {:.0f} GUPS and {:.1f} GB/s a rank",
+                        format_duration(batch_.pending_work() / busy_ranks), machine_.model.updates_per_second / 1e9,
+                        machine_.model.bytes_per_second / 1e9));
 }
 
 void DryRun::print_problems() const {

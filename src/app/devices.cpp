@@ -35,10 +35,14 @@ DeviceKind choose_device(const std::string& wanted, std::span<const RankFacts> r
   const auto without = std::ranges::find_if(ranks, [](const RankFacts& rank) { return rank.gpus.empty(); });
   if (without == ranks.end()) return DeviceKind::gpu;
   if (wanted != "gpu") return DeviceKind::cpu;
-  throw ResourceError(fmt::format("a GPU was asked for, but {} has none to use: {}. Ask the scheduler for one, or use --device cpu", without->host, without->why_no_gpu));
+  throw ResourceError(
+      fmt::format("a GPU was asked for, but {} has none to use: {}. Ask the scheduler for one, or use --device cpu",
+                  without->host, without->why_no_gpu));
 }
 
-std::unique_ptr<Device> open_device(const Seat& seat) { return seat.gpu ? gpu::open_device(*seat.gpu) : cpu::open_device(seat.threads); }
+std::unique_ptr<Device> open_device(const Seat& seat) {
+  return seat.gpu ? gpu::open_device(*seat.gpu) : cpu::open_device(seat.threads);
+}
 
 DeviceModel model_of(DeviceKind kind, int threads) {
   // The rates are round figures for an H100 and for a recent x86 core; docs/performance.md has measured ones.
@@ -50,12 +54,14 @@ Budget budget_of(const Job& job, DeviceKind kind, const Seat& seat) {
   Budget host = capped(job, "host_memory", {seat.host_memory, "this rank's share of the node's or cgroup's memory"});
   if (kind == DeviceKind::cpu) return host;
   if (host.bytes < gpu::kTransferBytes) {
-    throw ResourceError(fmt::format("transfers to a GPU need {} of host memory, but {} allows {}. Allow more", format_bytes(gpu::kTransferBytes), host.origin, format_bytes(host.bytes)));
+    throw ResourceError(fmt::format("transfers to a GPU need {} of host memory, but {} allows {}. Allow more",
+                                    format_bytes(gpu::kTransferBytes), host.origin, format_bytes(host.bytes)));
   }
   if (!seat.gpu) return {job.memory_cap("gpu_memory").value_or(16384 * kMebibyte), "the GPU's assumed memory"};
   // The rest is for the kernels' code and for the rounding of allocations.
   const std::size_t share = gpu::free_bytes(*seat.gpu) / seat.gpu_sharers;
-  return capped(job, "gpu_memory", {share - std::min(share / 2, share / 20 + 512 * kMebibyte), "the GPU's free memory"});
+  return capped(job, "gpu_memory",
+                {share - std::min(share / 2, share / 20 + 512 * kMebibyte), "the GPU's free memory"});
 }
 
 }  // namespace tomobatch

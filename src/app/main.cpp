@@ -37,16 +37,21 @@ class CommandLine {
     CLI::App* command = app_.add_subcommand(name, description);
     command->add_option("JOB", job_.source.file, "The job, a YAML file")->required();
     command->add_option("--device", job_.source.device, "In place of resources.device")->check(kDevices);
-    command->add_option("--set", job_.source.overrides, "Changes a key, such as sirt.iterations=50")->type_name("KEY=VALUE")->allow_extra_args(false);
+    command->add_option("--set", job_.source.overrides, "Changes a key, such as sirt.iterations=50")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
     command->add_option("--config", job_.source.site, "A site profile")->type_name("SITE.yaml");
     command->add_flag("--overwrite", job_.overwrite, "Replaces results whose job or input has changed");
     return command;
   }
 
   void add_job_commands() {
-    add_job_command("run", "Runs or resumes a job, alone or under mpirun or srun")->callback([&] { status_ = run_command(job_); });
+    add_job_command("run", "Runs or resumes a job, alone or under mpirun or srun")->callback([&] {
+      status_ = run_command(job_);
+    });
 
-    CLI::App* check = add_job_command("check", "Checks a job and its inputs' headers and prints the plan; writes nothing");
+    CLI::App* check =
+        add_job_command("check", "Checks a job and its inputs' headers and prints the plan; writes nothing");
     check->add_option("--ranks", ranks_, "Plans for this many ranks")->check(CLI::Range(1, 1 << 20));
     check->callback([&] { status_ = check_command(job_, ranks_.value_or(1)); });
 
@@ -55,9 +60,11 @@ class CommandLine {
     launch->add_flag("--print", submit_.print, "Shows the command and runs nothing");
     launch->callback([&] { status_ = launch_command(job_, ranks_, submit_.print); });
 
-    CLI::App* submit = add_job_command("submit", "Checks a job and submits it to Slurm; it requeues itself at the time limit");
+    CLI::App* submit =
+        add_job_command("submit", "Checks a job and submits it to Slurm; it requeues itself at the time limit");
     submit->add_option("--nodes", submit_.nodes, "Nodes to ask for")->check(CLI::Range(1, 100'000));
-    submit->add_option("--gpus-per-node", submit_.gpus_per_node, "Each gets a rank; 0 gives one CPU rank a node")->check(CLI::Range(0, 1024));
+    submit->add_option("--gpus-per-node", submit_.gpus_per_node, "Each gets a rank; 0 gives one CPU rank a node")
+        ->check(CLI::Range(0, 1024));
     submit->add_option("--time", submit_.time, "The limit for each start, such as 04:00:00");
     submit->add_flag("--print", submit_.print, "Shows the batch script and submits nothing");
     submit->callback([&] { status_ = submit_command(job_, submit_); });
@@ -75,13 +82,20 @@ class CommandLine {
 
     CLI::App* phantom = app_.add_subcommand("phantom", "Writes a 3-D Shepp-Logan phantom, or its exact projections");
     phantom->add_option("OUT", path_, "A .nii or .nii.gz file")->required();
-    phantom->add_option("--size", size_, "Voxels")->type_name("X,Y,Z")->delimiter(',')->expected(3)->required()->check(CLI::Range(1, 32767));
-    phantom->add_option("--angles", angles_, "Writes this many parallel projections over 180 degrees")->check(CLI::Range(1, 32767));
+    phantom->add_option("--size", size_, "Voxels")
+        ->type_name("X,Y,Z")
+        ->delimiter(',')
+        ->expected(3)
+        ->required()
+        ->check(CLI::Range(1, 32767));
+    phantom->add_option("--angles", angles_, "Writes this many parallel projections over 180 degrees")
+        ->check(CLI::Range(1, 32767));
     phantom->callback([&] { phantom_command(path_, size_, angles_); });
   }
 
   void add_bench() {
-    CLI::App* bench = app_.add_subcommand("bench", "Times SIRT, or equalization, on data that is already on the device");
+    CLI::App* bench =
+        app_.add_subcommand("bench", "Times SIRT, or equalization, on data that is already on the device");
     bench->option_defaults()->always_capture_default();
     bench->add_option("--stage", bench_.stage)->check(CLI::IsMember({"sirt", "equalize"}));
     bench->add_option("--beam", bench_.beam)->check(CLI::IsMember({"parallel", "fan"}));
@@ -91,7 +105,8 @@ class CommandLine {
     bench->add_option("--iterations", bench_.iterations)->check(CLI::Range(2, 100'000));
     bench->add_option("--precision", bench_.precision)->check(CLI::IsMember({"mixed", "float32"}));
     bench->add_option("--device", bench_.device)->check(kDevices);
-    bench->add_option("--threads", bench_.threads, "For the CPU; all that it may use if absent")->check(CLI::Range(1, 4096));
+    bench->add_option("--threads", bench_.threads, "For the CPU; all that it may use if absent")
+        ->check(CLI::Range(1, 4096));
     bench->add_flag("--json", bench_.json, "Prints one JSON object");
     bench->callback([&] { bench_command(bench_); });
   }

@@ -41,15 +41,18 @@ std::string shell_command(const std::vector<std::string>& words) {
 void replace_process(const std::vector<std::string>& words, const std::optional<std::string>& standard_input) {
   if (standard_input) {
     const int text = memfd_create("input", MFD_CLOEXEC);
-    if (text < 0 || pwrite(text, standard_input->data(), standard_input->size(), 0) != std::ssize(*standard_input) || dup2(text, STDIN_FILENO) < 0) {
+    if (text < 0 || pwrite(text, standard_input->data(), standard_input->size(), 0) != std::ssize(*standard_input) ||
+        dup2(text, STDIN_FILENO) < 0) {
       throw std::system_error(errno, std::generic_category(), "cannot pass a script to " + words[0]);
     }
   }
   std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  std::ranges::transform(words, arguments.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   std::cout.flush();
   execvp(arguments[0], arguments.data());
-  throw ResourceError("cannot start " + words[0] + ": " + std::generic_category().message(errno) + ". Is it installed and on the PATH?");
+  throw ResourceError("cannot start " + words[0] + ": " + std::generic_category().message(errno) +
+                      ". Is it installed and on the PATH?");
 }
 
 }  // namespace tomobatch

@@ -44,7 +44,8 @@ auto on_all_ranks(Ranks& ranks, Step step) {
   for (const std::string& bytes : ranks.exchange(pack(own))) {
     auto attempt = unpack<Attempt<T>>(bytes);
     if (!attempt.error.empty()) {
-      if (ranks.rank() == 0) log::error(values.empty() ? attempt.error : fmt::format("rank {}: {}", values.size(), attempt.error));
+      if (ranks.rank() == 0)
+        log::error(values.empty() ? attempt.error : fmt::format("rank {}: {}", values.size(), attempt.error));
       throw SharedFailure{attempt.is_job_error ? ExitStatus::invalid : ExitStatus::failed};
     }
     values.push_back(std::move(attempt.value));
@@ -63,15 +64,20 @@ struct Opened {
   }
 };
 
-void log_seating(const Job& job, std::span<const RankFacts> facts, std::span<const Seat> seats, std::span<const Opened> opened) {
+void log_seating(const Job& job, std::span<const RankFacts> facts, std::span<const Seat> seats,
+                 std::span<const Opened> opened) {
   const auto without = std::ranges::find_if(facts, [](const RankFacts& rank) { return rank.gpus.empty(); });
   if (job.resources.text("device") == "auto") {
-    log::note(without == facts.end() ? "device auto: took the GPU" : fmt::format("device auto: took the CPU, since on {} {}", without->host, without->why_no_gpu));
+    log::note(without == facts.end()
+                  ? "device auto: took the GPU"
+                  : fmt::format("device auto: took the CPU, since on {} {}", without->host, without->why_no_gpu));
   }
   for (std::size_t rank = 0; rank < facts.size(); ++rank) {
     const std::optional<int> gpu = seats[rank].gpu;
-    log::note(fmt::format("rank {} on {}: {}{}", rank, facts[rank].host, opened[rank].device,
-                          gpu ? fmt::format(", number {} of {}, UUID {:.8}", *gpu, facts[rank].gpus.size(), facts[rank].gpus[*gpu]) : ""));
+    log::note(fmt::format(
+        "rank {} on {}: {}{}", rank, facts[rank].host, opened[rank].device,
+        gpu ? fmt::format(", number {} of {}, UUID {:.8}", *gpu, facts[rank].gpus.size(), facts[rank].gpus[*gpu])
+            : ""));
   }
   for (const std::string& warning : seating_warnings(facts, seats)) log::warning(warning);
 }

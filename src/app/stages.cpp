@@ -18,12 +18,14 @@ void print_stage(const StageType& type) {
   fmt::print("{}: {}\n", type.name, type.summary);
   for (const Parameter& parameter : type.parameters) {
     const std::string fallback = parameter.fallback.empty() ? default_of(parameter) : "default " + parameter.fallback;
-    fmt::print("  {:<15}{}{}\n  {:<15}{}\n", parameter.key, value_of(parameter), fallback.empty() ? "" : "; " + fallback, "", parameter.help);
+    fmt::print("  {:<15}{}{}\n  {:<15}{}\n", parameter.key, value_of(parameter),
+               fallback.empty() ? "" : "; " + fallback, "", parameter.help);
   }
 }
 
 void print_table(const std::string& title, const std::string& summary, const ParameterTable& table) {
-  fmt::print("\n### {}\n\n{}| Key | Value | Default | Meaning |\n|---|---|---|---|\n", title, summary.empty() ? "" : summary + "\n\n");
+  fmt::print("\n### {}\n\n{}| Key | Value | Default | Meaning |\n|---|---|---|---|\n", title,
+             summary.empty() ? "" : summary + "\n\n");
   for (const Parameter& parameter : table) {
     std::string help;
     for (const char letter : parameter.help) help += letter == '*' ? std::string("\\*") : std::string(1, letter);
@@ -32,7 +34,9 @@ void print_table(const std::string& title, const std::string& summary, const Par
 }
 
 void print_reference() {
-  fmt::print("# Reference\n\nEvery key, as `tomobatch stages --markdown` prints it. [Jobs](jobs.md) explains how they fit together.\n\n## Job\n");
+  fmt::print(
+      "# Reference\n\nEvery key, as `tomobatch stages --markdown` prints it. [Jobs](jobs.md) explains how they fit "
+      "together.\n\n## Job\n");
   for (const Section& section : job_sections()) print_table(section.name, "", section.parameters);
   fmt::print("\n## Stages\n");
   for (const StageType& type : stage_types()) print_table(type.name, type.summary, type.parameters);

@@ -32,7 +32,8 @@ int seconds_of(const std::string& time) {
   static const std::regex form(R"((?:(\d{1,3})-)?(\d{1,5})(?::(\d{1,5}))?(?::(\d{1,5}))?)");
   std::smatch parts;
   if (time.size() > 32 || !std::regex_match(time, parts, form)) {
-    throw JobError(fmt::format("'{}' is not a time limit. Write minutes, or hours:minutes:seconds such as 04:00:00", time));
+    throw JobError(
+        fmt::format("'{}' is not a time limit. Write minutes, or hours:minutes:seconds such as 04:00:00", time));
   }
   const auto part = [&](int index) { return parts[index].matched ? std::stoi(parts[index]) : 0; };
   const bool has_hours = parts[1].matched || parts[4].matched;
@@ -50,7 +51,8 @@ struct Request {
 std::vector<std::string> sbatch_options(const Request& request, const Settings& slurm, const fs::path& job_file) {
   const std::string name = std::regex_replace(job_file.stem().string(), std::regex("[^A-Za-z0-9_.-]"), "_");
   const int limit = seconds_of(request.time);
-  const int warning = limit == 0 ? slurm.integer("stop_seconds") : std::clamp(limit / 4, 1, slurm.integer("stop_seconds"));
+  const int warning =
+      limit == 0 ? slurm.integer("stop_seconds") : std::clamp(limit / 4, 1, slurm.integer("stop_seconds"));
   std::vector<std::string> options{"--job-name=" + name,
                                    "--output=" + name + "-%j.log",
                                    "--open-mode=append",
@@ -63,7 +65,8 @@ std::vector<std::string> sbatch_options(const Request& request, const Settings& 
   if (slurm.has("cpus_per_task")) options.push_back("--cpus-per-task=" + slurm.text("cpus_per_task"));
   for (const std::string key : {"partition", "account"}) {
     if (!slurm.has(key)) continue;
-    if (slurm.text(key).find_first_of(" \t\r\n\"'#\\") != std::string::npos) throw JobError(slurm.place(key) + ": expected one word");
+    if (slurm.text(key).find_first_of(" \t\r\n\"'#\\") != std::string::npos)
+      throw JobError(slurm.place(key) + ": expected one word");
     options.push_back("--" + key + "=" + slurm.text(key));
   }
   for (const std::string& option : slurm.texts("options")) {
@@ -77,8 +80,10 @@ std::vector<std::string> sbatch_options(const Request& request, const Settings& 
 
 std::string batch_script(const Request& request, const Site& site, const JobOptions& options) {
   std::string script = "#!/bin/bash\n";
-  for (const std::string& option : sbatch_options(request, site.slurm, options.source.file)) script += "#SBATCH " + option + "\n";
-  for (const std::string& module : site.slurm.texts("modules")) script += shell_command({"module", "load", module}) + " || exit 1\n";
+  for (const std::string& option : sbatch_options(request, site.slurm, options.source.file))
+    script += "#SBATCH " + option + "\n";
+  for (const std::string& module : site.slurm.texts("modules"))
+    script += shell_command({"module", "load", module}) + " || exit 1\n";
 
   std::vector<std::string> words{"mpirun", "--bind-to", "none"};
   if (site.launcher.text("command") == "srun") {
@@ -95,13 +100,15 @@ std::string batch_script(const Request& request, const Site& site, const JobOpti
 
 ExitStatus submit_command(const JobOptions& options, const SubmitOptions& submit) {
   const Site site = load_site(options.source.site);
-  const Request request{submit.nodes.value_or(site.slurm.integer("nodes")), submit.gpus_per_node.value_or(site.slurm.integer("gpus_per_node")),
+  const Request request{submit.nodes.value_or(site.slurm.integer("nodes")),
+                        submit.gpus_per_node.value_or(site.slurm.integer("gpus_per_node")),
                         submit.time.value_or(site.slurm.text("time"))};
   const std::string script = batch_script(request, site, options);
 
   // This machine's devices say nothing of those that the job will get.
   JobOptions there = options;
-  if (load_job(options.source).resources.text("device") == "auto") there.source.device = request.gpus_per_node > 0 ? "gpu" : "cpu";
+  if (load_job(options.source).resources.text("device") == "auto")
+    there.source.device = request.gpus_per_node > 0 ? "gpu" : "cpu";
   const DryRun dry_run(there, request.nodes * request.ranks_per_node());
   if (request.gpus_per_node == 0 && dry_run.job().resources.text("device") == "gpu") {
     throw JobError("the job asks for a GPU, but none is requested from Slurm. Set --gpus-per-node, or --device cpu");

@@ -17,8 +17,8 @@ namespace tomobatch {
 
 enum class DeviceKind { cpu, gpu };
 
-/// A back end. Any attached thread may call it. One thread's calls take effect in order, and are finished for other threads
-/// after `synchronize`.
+/// A back end. Any attached thread may call it. One thread's calls take effect in order, and are finished for other
+/// threads after `synchronize`.
 class Device {
  public:
   /// Fills or takes one chunk of a transfer; chunks come in order.

@@ -21,7 +21,9 @@ struct RayStep {
     float measured;
     float weight;
   };
-  TOMOBATCH_PORTABLE Input load(Index slice, Index ray) const { return {measured.at(slice, ray), weight.at(slice, ray)}; }
+  TOMOBATCH_PORTABLE Input load(Index slice, Index ray) const {
+    return {measured.at(slice, ray), weight.at(slice, ray)};
+  }
   TOMOBATCH_PORTABLE static float residual(const Input& input, float integral) {
     return is_finite(input.measured) ? input.measured - integral : 0;
   }

@@ -42,7 +42,9 @@ struct SlabView {
   float* values = nullptr;
   Extent extent;
 
-  SlabView slices(Range range) const { return {values + range.first * extent.cells(), extent.with_slices(range.count)}; }
+  SlabView slices(Range range) const {
+    return {values + range.first * extent.cells(), extent.with_slices(range.count)};
+  }
   /// A single slice serves for all slices.
   Field field() const { return {values, extent.slices == 1 ? 0 : extent.cells(), 0}; }
 };

@@ -19,12 +19,15 @@ bool has_decimal_comma(std::string text) {
 
 [[noreturn]] void reject(const Parameter& parameter, const Value& value) {
   if (value.kind != Value::Kind::scalar) {
-    const char* found = value.kind == Value::Kind::list ? "a list" : value.kind == Value::Kind::map ? "a map" : "nothing";
+    const char* found = value.kind == Value::Kind::list  ? "a list"
+                        : value.kind == Value::Kind::map ? "a map"
+                                                         : "nothing";
     throw JobError(fmt::format("expected {}, but found {}", parameter.expectation(), found));
   }
   const bool comma = !parse_number(value.text) && has_decimal_comma(value.text);
-  throw JobError(fmt::format("expected {}, but found '{}'{}", parameter.expectation(), value.text,
-                             comma ? ". Write a decimal point in place of a decimal comma, and no separators of thousands" : ""));
+  throw JobError(
+      fmt::format("expected {}, but found '{}'{}", parameter.expectation(), value.text,
+                  comma ? ". Write a decimal point in place of a decimal comma, and no separators of thousands" : ""));
 }
 
 std::string existing_file(const std::string& typed, const std::filesystem::path& folder) {
@@ -126,20 +129,23 @@ std::string expand_path(const std::string& typed) {
   for (std::sregex_iterator match(typed.begin(), typed.end(), variable), end; match != end; ++match) {
     const std::string name = match->str() == "~" ? "HOME" : match->str(1) + match->str(2);
     const char* value = std::getenv(name.c_str());
-    if (value == nullptr) throw JobError(fmt::format("'{}' needs the environment variable {}, which is not set", typed, name));
+    if (value == nullptr)
+      throw JobError(fmt::format("'{}' needs the environment variable {}, which is not set", typed, name));
     expanded += match->prefix().str() + value;
     done = match->position() + match->length();
   }
   return expanded + typed.substr(done);
 }
 
-Settings::Settings(const Value& given, const ParameterTable& table, std::string name, const std::filesystem::path& folder, Mistakes& mistakes)
+Settings::Settings(const Value& given, const ParameterTable& table, std::string name,
+                   const std::filesystem::path& folder, Mistakes& mistakes)
     : table_(&table), name_(std::move(name)) {
   values_.where = given.where;
   std::vector<std::string> keys;
   for (const Parameter& parameter : table) keys.push_back(parameter.key);
   if (given.kind == Value::Kind::scalar || given.kind == Value::Kind::list) {
-    mistakes.add(given.where, name_, "expected 'key: value' pairs, with a space after each colon. The keys are: " + join(keys, ", "));
+    mistakes.add(given.where, name_,
+                 "expected 'key: value' pairs, with a space after each colon. The keys are: " + join(keys, ", "));
     return;
   }
   for (const Value& child : given.children) {
@@ -173,7 +179,9 @@ const Value& Settings::value(std::string_view key) const {
   return *found;
 }
 
-std::optional<double> Settings::optional_number(std::string_view key) const { return has(key) ? parse_number(text(key)) : std::nullopt; }
+std::optional<double> Settings::optional_number(std::string_view key) const {
+  return has(key) ? parse_number(text(key)) : std::nullopt;
+}
 
 std::vector<std::string> Settings::texts(std::string_view key) const {
   std::vector<std::string> all;

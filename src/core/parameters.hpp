@@ -54,7 +54,8 @@ class Settings {
  public:
   Settings() = default;
   /// `name` is what messages call the map, and `folder` is where its relative paths start.
-  Settings(const Value& given, const ParameterTable& table, std::string name, const std::filesystem::path& folder, Mistakes& mistakes);
+  Settings(const Value& given, const ParameterTable& table, std::string name, const std::filesystem::path& folder,
+           Mistakes& mistakes);
 
   bool has(std::string_view key) const { return values_.find(key) != nullptr; }
   const Value& value(std::string_view key) const;

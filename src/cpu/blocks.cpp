@@ -79,10 +79,12 @@ struct ViewGroup {
 
       const double right = block.width - 1;
       const double bottom = block.length - 1;
-      const Interval<double> shadow = scan.beam == Beam::fan ? view.shadow<true>(0, 0, right, bottom) : Interval<double>{};
+      const Interval<double> shadow =
+          scan.beam == Beam::fan ? view.shadow<true>(0, 0, right, bottom) : Interval<double>{};
       const double widest = std::max(view.half_width(std::clamp<double>(shadow.low, 0, scan.columns)),
                                      view.half_width(std::clamp<double>(shadow.high, 0, scan.columns)));
-      const double finest = -std::max({view.step(0, 0), view.step(right, 0), view.step(0, bottom), view.step(right, bottom)});
+      const double finest =
+          -std::max({view.step(0, 0), view.step(right, 0), view.step(0, bottom), view.step(right, bottom)});
       rounds = std::max(rounds, static_cast<int>(std::ceil(widest / finest - 1e-6)));
     }
   }
@@ -129,7 +131,8 @@ void sum_rays(const Scan& scan, const Subset& subset, const Block& block, const 
   std::array<MarchingRay, kBlockCells> rays{};  // those past the block's edge have no lines
   for (int view = 0; view < block.width; ++view) {
     for (int column = 0; column < block.length; ++column) {
-      rays[Block::place(view, column)] = marching_ray(scan, subset.views[block.first_across + view], block.first_along + column, volume.frame);
+      rays[Block::place(view, column)] =
+          marching_ray(scan, subset.views[block.first_across + view], block.first_along + column, volume.frame);
     }
   }
   RunTaps taps;
@@ -141,7 +144,8 @@ void sum_rays(const Scan& scan, const Subset& subset, const Block& block, const 
       vectorized([&](auto /*bytes*/) {
         for (int cell = 0; cell < kRunCells; ++cell) make_ray_taps(taps[cell], run[cell], line, origin);
       });
-      gather(sums + Index{Block::place(across, along)} * volume.lanes, volume.values, taps.data(), kRunCells, volume.lanes);
+      gather(sums + Index{Block::place(across, along)} * volume.lanes, volume.values, taps.data(), kRunCells,
+             volume.lanes);
     });
   }
 }

@@ -45,14 +45,19 @@ class HostAllocator final : public Allocator {
 /// Cuts each slice into parts of whole lines. The cut depends on the slice's shape alone, and so do sums over it.
 struct Parts {
   explicit Parts(const Extent& of)
-      : extent(of), lines(ceil_div(kCellsPerTask, of.columns)), per_slice(ceil_div(of.lines, lines)), count(per_slice * of.slices) {}
+      : extent(of),
+        lines(ceil_div(kCellsPerTask, of.columns)),
+        per_slice(ceil_div(of.lines, lines)),
+        count(per_slice * of.slices) {}
 
   Index slice_of(Index part) const { return part / per_slice; }
   Range lines_of(Index part) const {
     const Index first = part % per_slice * lines;
     return {first, std::min(lines, extent.lines - first)};
   }
-  Range cells_of(Index part) const { return {lines_of(part).first * extent.columns, lines_of(part).count * extent.columns}; }
+  Range cells_of(Index part) const {
+    return {lines_of(part).first * extent.columns, lines_of(part).count * extent.columns};
+  }
 
   Extent extent;
   Index lines;
@@ -66,7 +71,9 @@ Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines)
   Index flagged = 0;
   for (Index line = lines.first; line < lines.end(); ++line) {
     float* values = slab.values + (slice * slab.extent.lines + line) * columns;
-    const auto voxel = [&](int column) { return ops::Voxel{slice, static_cast<int>(line), column, line * columns + column}; };
+    const auto voxel = [&](int column) {
+      return ops::Voxel{slice, static_cast<int>(line), column, line * columns + column};
+    };
     if constexpr (ops::Counting<Op>) {
       for (int column = 0; column < columns; ++column) flagged += op.flags(voxel(column), values[column]) ? 1 : 0;
     }
@@ -137,7 +144,8 @@ class Summarizer {
 
 /// Adds to `counts`. Neighbours go to different copies of the histogram, since they often share a bin, and
 /// increments of one counter have to wait for each other.
-void count_bins(const SlabView& slab, const Field& mask, Index slice, Range cells, const Binning binning, std::uint64_t* counts) {
+void count_bins(const SlabView& slab, const Field& mask, Index slice, Range cells, const Binning binning,
+                std::uint64_t* counts) {
   constexpr int kCopies = 4;
   std::vector<std::uint32_t> own((binning.bins + std::size_t{1}) * kCopies);  // the last bin takes what is not counted
   for_kept_runs(slab, mask, slice, cells, [&](const float* values, int count) {
@@ -164,7 +172,9 @@ class CpuDevice final : public Device {
   void attach_thread() override {}
   void synchronize() override {}
 
-  void stream_in(void* to, std::size_t bytes, const Producer& produce) override { produce(0, {static_cast<std::byte*>(to), bytes}); }
+  void stream_in(void* to, std::size_t bytes, const Producer& produce) override {
+    produce(0, {static_cast<std::byte*>(to), bytes});
+  }
   void stream_out(const void* from, std::size_t bytes, const Consumer& consume) override {
     consume(0, {static_cast<const std::byte*>(from), bytes});
   }
@@ -178,7 +188,9 @@ class CpuDevice final : public Device {
     parallel_for(parts.count, threads_, [&](Index part) {
       std::visit(
           [&](const auto& chosen) {
-            vectorized([&](auto /*bytes*/) { flagged += apply_to_lines(slab, chosen, parts.slice_of(part), parts.lines_of(part)); });
+            vectorized([&](auto /*bytes*/) {
+              flagged += apply_to_lines(slab, chosen, parts.slice_of(part), parts.lines_of(part));
+            });
           },
           op);
     });
@@ -191,7 +203,8 @@ class CpuDevice final : public Device {
     parallel_for(parts.count, threads_, [&](Index part) {
       vectorized([&](auto /*bytes*/) {
         Summarizer summarizer;
-        for_kept_runs(slab, mask, parts.slice_of(part), parts.cells_of(part), [&](const float* values, int count) { summarizer.add(values, count); });
+        for_kept_runs(slab, mask, parts.slice_of(part), parts.cells_of(part),
+                      [&](const float* values, int count) { summarizer.add(values, count); });
         of_parts[part] = summarizer.total();
       });
     });
@@ -206,13 +219,16 @@ class CpuDevice final : public Device {
     parallel_for(parts.count, threads_, [&](Index part) {
       const Index map = binnings.size() > 1 ? parts.slice_of(part) : 0;
       vectorized([&](auto /*bytes*/) {
-        count_bins(slab, mask, parts.slice_of(part), parts.cells_of(part), binnings[map], &counts[map * binnings[0].bins]);
+        count_bins(slab, mask, parts.slice_of(part), parts.cells_of(part), binnings[map],
+                   &counts[map * binnings[0].bins]);
       });
     });
     return counts;
   }
 
-  std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override { return make_cpu_projector(memory(), threads_, setup); }
+  std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
+    return make_cpu_projector(memory(), threads_, setup);
+  }
 
  private:
   int threads_;

@@ -10,9 +10,13 @@
 namespace tomobatch::cpu {
 namespace {
 
-int lanes_for(Index slices) { return static_cast<int>(std::bit_ceil<std::size_t>(std::clamp<Index>(slices, 8, kMaxLanes))); }
+int lanes_for(Index slices) {
+  return static_cast<int>(std::bit_ceil<std::size_t>(std::clamp<Index>(slices, 8, kMaxLanes)));
+}
 
-Index block_count(Index width, Index length) { return ceil_div<Index>(width, kBlockSide) * ceil_div<Index>(length, kBlockSide); }
+Index block_count(Index width, Index length) {
+  return ceil_div<Index>(width, kBlockSide) * ceil_div<Index>(length, kBlockSide);
+}
 
 struct Tables {
   Scan scan;
@@ -47,7 +51,9 @@ class CpuProjection final : public Projection {
         float* row = rays_.at(column, static_cast<int>(view));
         const auto gain = static_cast<float>(own.views[view].gain(column));
         const Index ray = Index{own.lines[view]} * scan_.columns + column;
-        for (int slice = 0; slice < slices_; ++slice) { row[slice] = is_finite(measured.at(slice, ray)) ? rays.at(slice, ray) * gain : 0; }
+        for (int slice = 0; slice < slices_; ++slice) {
+          row[slice] = is_finite(measured.at(slice, ray)) ? rays.at(slice, ray) * gain : 0;
+        }
       }
     });
   }
@@ -58,7 +64,8 @@ class CpuProjection final : public Projection {
     std::vector<double> block_squares(block_count(views, scan_.columns) * slices_);
     for_each_block(views, scan_.columns, [&](Index index, const Block& block, float* sums) {
       sum_rays(scan_, own, block, volume_, sums);
-      for (int view = 0; view < block.width; ++view) finish_rays(own, block, view, sums, step, &block_squares[index * slices_]);
+      for (int view = 0; view < block.width; ++view)
+        finish_rays(own, block, view, sums, step, &block_squares[index * slices_]);
     });
     std::vector<double> squares(slices_);
     for (std::size_t i = 0; i < block_squares.size(); ++i) squares[i % slices_] += block_squares[i];
@@ -77,7 +84,8 @@ class CpuProjection final : public Projection {
     const int lanes = lanes_for(slices_);
     buffer = memory_.allocate<float>(frame.rows() * lanes);
     const Index line = Index{frame.pitch()} * lanes;
-    parallel_for(frame.rows() / frame.pitch(), threads_, [&](Index i) { std::fill_n(buffer.get() + i * line, line, 0); });
+    parallel_for(frame.rows() / frame.pitch(), threads_,
+                 [&](Index i) { std::fill_n(buffer.get() + i * line, line, 0); });
     return {frame, buffer.get(), lanes};
   }
 
@@ -91,12 +99,14 @@ class CpuProjection final : public Projection {
       const int along = static_cast<int>(index / blocks_across) * kBlockSide;
       alignas(64) std::array<float, std::size_t{kBlockCells} * kMaxLanes> sums;
       std::fill_n(sums.begin(), kBlockCells * volume_.lanes, 0);
-      visit(index, Block{across, along, std::min(kBlockSide, width - across), std::min(kBlockSide, length - along)}, sums.data());
+      visit(index, Block{across, along, std::min(kBlockSide, width - across), std::min(kBlockSide, length - along)},
+            sums.data());
     });
     throw_if_stopped();
   }
 
-  void finish_rays(const Subset& subset, const Block& block, int across, const float* sums, const RayStep step, double* squares) const {
+  void finish_rays(const Subset& subset, const Block& block, int across, const float* sums, const RayStep step,
+                   double* squares) const {
     const int view = block.first_across + across;
     std::array<float, kBlockSide> lengths{};
     std::array<float, kBlockSide> gains{};
@@ -130,7 +140,8 @@ class CpuProjection final : public Projection {
     for (int slice = 0; slice < slices_; ++slice) {
       float* values = step.volume + slice * scan_.volume_extent(1).cells() + first_cell;
       for (int i = 0; i < block.width; ++i) {
-        const float value = step.updated(slice, first_cell + i, values[i], sums[Block::place(i, along) * lanes + slice] * voxel_size);
+        const float value =
+            step.updated(slice, first_cell + i, values[i], sums[Block::place(i, along) * lanes + slice] * voxel_size);
         values[i] = value;
         operand[i * lanes + slice] = step.mask.keeps(slice, first_cell + i) ? value : 0;
       }

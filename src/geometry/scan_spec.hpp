@@ -38,7 +38,9 @@ struct ScanSpec {
   Scan for_projections(const Layout& projections, std::vector<std::string>& warnings) const;
   /// The grid that a solver fills, centred on the origin.
   Layout volume_of(const Scan& scan, const Layout& projections) const;
-  double row_pitch(const Layout& projections) const { return pixel_size.empty() ? projections.spacing[1] : pixel_size.back(); }
+  double row_pitch(const Layout& projections) const {
+    return pixel_size.empty() ? projections.spacing[1] : pixel_size.back();
+  }
   double magnification() const { return beam == Beam::fan ? source_to_detector / source_to_axis : 1; }
 };
 

@@ -61,7 +61,8 @@ struct BasicView {
       for (int corner = 0; corner < 8; ++corner) {
         const Real out_x = (corner & 4) != 0 ? 1 : 0;
         const Real out_y = 1 - out_x;
-        const Real d = column_of((corner & 1) != 0 ? x1 + out_x : x0 - out_x, (corner & 2) != 0 ? y1 + out_y : y0 - out_y);
+        const Real d =
+            column_of((corner & 1) != 0 ? x1 + out_x : x0 - out_x, (corner & 2) != 0 ? y1 + out_y : y0 - out_y);
         hull = {at_most(hull.low, d), at_least(hull.high, d)};
       }
       return hull;

@@ -24,14 +24,17 @@ struct Row {
 /// A title starts with a word. "nan" is none, and neither is a mistyped number such as "1.5x".
 bool is_title(const Row& row) {
   const std::string first = to_lower(row.fields[0]);
-  const bool has_number = std::isdigit(static_cast<unsigned char>(first[std::min(first.find_first_not_of("+-."), first.size() - 1)])) != 0;
+  const bool has_number =
+      std::isdigit(static_cast<unsigned char>(first[std::min(first.find_first_not_of("+-."), first.size() - 1)])) != 0;
   return !has_number && !first.starts_with("−") && !first.ends_with("nan") && !first.ends_with("inf");
 }
 
 /// "0,5 1,5" and "0,5; 1,5" mix two separators, and the comma is then a decimal one.
 bool has_decimal_comma(const Row& row, bool alone) {
   const std::vector<std::string> groups = split(row.text, " \t;\"");
-  const auto is_decimal = [](const std::string& group) { return split(group, ",").size() == 2 && group.find('.') == std::string::npos; };
+  const auto is_decimal = [](const std::string& group) {
+    return split(group, ",").size() == 2 && group.find('.') == std::string::npos;
+  };
   return (!alone || groups.size() > 1) && std::ranges::any_of(groups, is_decimal);
 }
 
@@ -56,13 +59,16 @@ std::vector<double> read_angles(const fs::path& path) {
   std::vector<double> angles;
   for (const Row& row : rows) {
     const std::string place = fmt::format("{}:{}: '{}'", path.string(), row.line, trim(row.text).substr(0, 40));
-    if (has_decimal_comma(row, rows.size() == 1)) throw JobError(place + " has a decimal comma, or two columns. Write one column, with decimal points");
+    if (has_decimal_comma(row, rows.size() == 1))
+      throw JobError(place + " has a decimal comma, or two columns. Write one column, with decimal points");
     for (const std::string& field : row.fields) {
       const std::optional<double> angle = parse_number(field);
-      if (!angle) throw JobError(fmt::format("{}:{}: '{}' is not a finite number", path.string(), row.line, field.substr(0, 40)));
+      if (!angle)
+        throw JobError(fmt::format("{}:{}: '{}' is not a finite number", path.string(), row.line, field.substr(0, 40)));
       angles.push_back(*angle);
     }
-    if (rows.size() > 1 && row.fields.size() > 1) throw JobError(place + " has several columns. Keep only that of the angles");
+    if (rows.size() > 1 && row.fields.size() > 1)
+      throw JobError(place + " has several columns. Keep only that of the angles");
   }
   return angles;
 }

@@ -51,13 +51,15 @@ class GzipBytes final : public ByteSource {
 
  private:
   [[noreturn]] void damaged(std::string_view how) const {
-    throw ItemError(fmt::format("{}: the gzip file is damaged: {}. Copy it again from its source", path().string(), how));
+    throw ItemError(
+        fmt::format("{}: the gzip file is damaged: {}. Copy it again from its source", path().string(), how));
   }
 
   std::uint64_t skip(std::uint64_t bytes) {
     std::array<std::byte, 16 << 10> discarded;
     std::uint64_t done = 0;
-    while (done < bytes && !ended_) done += inflate(std::span(discarded).first(std::min<std::uint64_t>(discarded.size(), bytes - done)));
+    while (done < bytes && !ended_)
+      done += inflate(std::span(discarded).first(std::min<std::uint64_t>(discarded.size(), bytes - done)));
     return done;
   }
 
@@ -89,7 +91,8 @@ class GzipBytes final : public ByteSource {
       state_.next_out = reinterpret_cast<std::uint8_t*>(to.data() + done);
       state_.avail_out = room;
       const int status = isal_inflate(&state_);
-      if (status != ISAL_DECOMP_OK) damaged(status == ISAL_INCORRECT_CHECKSUM ? "its checksum is wrong" : "it does not inflate");
+      if (status != ISAL_DECOMP_OK)
+        damaged(status == ISAL_INCORRECT_CHECKSUM ? "its checksum is wrong" : "it does not inflate");
       done += room - state_.avail_out;
       if (state_.block_state == ISAL_BLOCK_FINISH) {
         start_next_member();
@@ -113,16 +116,20 @@ class GzipBytes final : public ByteSource {
 
 void ByteSource::read(std::uint64_t offset, std::span<std::byte> to) {
   if (read_some(offset, to) == to.size()) return;
-  throw ItemError(path().string() + ": the file is truncated: it ends before its data does. Copy it again from its source");
+  throw ItemError(path().string() +
+                  ": the file is truncated: it ends before its data does. Copy it again from its source");
 }
 
-std::unique_ptr<ByteSource> open_plain_bytes(const fs::path& path) { return std::make_unique<PlainBytes>(File(path, File::Mode::read)); }
+std::unique_ptr<ByteSource> open_plain_bytes(const fs::path& path) {
+  return std::make_unique<PlainBytes>(File(path, File::Mode::read));
+}
 
 std::unique_ptr<ByteSource> open_bytes(const fs::path& path) {
   File file(path, File::Mode::read);
   std::array<std::byte, 3> magic{};
   file.read_some(0, magic);
-  if (magic == std::array{std::byte{0x1F}, std::byte{0x8B}, std::byte{8}}) return std::make_unique<GzipBytes>(std::move(file));
+  if (magic == std::array{std::byte{0x1F}, std::byte{0x8B}, std::byte{8}})
+    return std::make_unique<GzipBytes>(std::move(file));
   return std::make_unique<PlainBytes>(std::move(file));
 }
 

@@ -22,7 +22,8 @@ int open_flags(const fs::path& path, File::Mode mode) {
   if (mode == File::Mode::read) return O_RDONLY | O_NONBLOCK;  // or a pipe named like an input would hang the run
   // An NFS client may widen a write to whole cached pages, and so undo another node's bytes. O_DSYNC stops that.
   struct statfs system {};
-  const bool on_nfs = mode == File::Mode::write && statfs(path.c_str(), &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
+  const bool on_nfs =
+      mode == File::Mode::write && statfs(path.c_str(), &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
   return O_RDWR | (mode == File::Mode::create ? O_CREAT : 0) | (on_nfs ? O_DSYNC : 0);
 }
 
@@ -34,7 +35,8 @@ struct stat status_of(const File& file) {
 
 }  // namespace
 
-File::File(fs::path path, Mode mode) : path_(std::move(path)), descriptor_(open(path_.c_str(), open_flags(path_, mode) | O_CLOEXEC, 0666)) {
+File::File(fs::path path, Mode mode)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), open_flags(path_, mode) | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) throw_file_error(path_, mode == Mode::read ? "open it" : "open it for writing", errno);
 }
 
@@ -58,7 +60,8 @@ std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> to) const
 
 void File::write(std::uint64_t offset, std::span<const std::byte> from) const {
   for (std::size_t done = 0; done < from.size();) {
-    const ssize_t count = pwrite(descriptor_, from.data() + done, from.size() - done, static_cast<off_t>(offset + done));
+    const ssize_t count =
+        pwrite(descriptor_, from.data() + done, from.size() - done, static_cast<off_t>(offset + done));
     if (count < 0 && errno != EINTR) throw_file_error(path_, "write it", errno);
     done += std::max<ssize_t>(count, 0);
   }
@@ -108,7 +111,8 @@ void publish_file(const fs::path& from, const fs::path& to) {
 std::string read_text(const fs::path& path, std::size_t most_bytes) {
   const File file(path, File::Mode::read);
   if (file.size() > most_bytes) {
-    throw ItemError(fmt::format("{}: it has {}, above the limit of {}. Is it the right file?", path.string(), format_bytes(file.size()), format_bytes(most_bytes)));
+    throw ItemError(fmt::format("{}: it has {}, above the limit of {}. Is it the right file?", path.string(),
+                                format_bytes(file.size()), format_bytes(most_bytes)));
   }
   std::string text(file.size(), '\0');
   text.resize(file.read_some(0, std::as_writable_bytes(std::span(text))));
@@ -119,7 +123,9 @@ std::string read_text(const fs::path& path, std::size_t most_bytes) {
   return text;
 }
 
-std::string hash_of(std::span<const std::byte> bytes) { return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size())); }
+std::string hash_of(std::span<const std::byte> bytes) {
+  return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+}
 
 std::string fingerprint_of(const fs::path& path) {
   const File file(path, File::Mode::read);
@@ -128,7 +134,8 @@ std::string fingerprint_of(const fs::path& path) {
   std::vector<std::byte> ends(2 * end_bytes);
   file.read_some(0, std::span(ends).first(end_bytes));
   file.read_some(status.st_size - end_bytes, std::span(ends).last(end_bytes));
-  return fmt::format("{} bytes, modified {:%F %T}.{:09} UTC, sample {}", status.st_size, fmt::gmtime(status.st_mtim.tv_sec), status.st_mtim.tv_nsec, hash_of(ends));
+  return fmt::format("{} bytes, modified {:%F %T}.{:09} UTC, sample {}", status.st_size,
+                     fmt::gmtime(status.st_mtim.tv_sec), status.st_mtim.tv_nsec, hash_of(ends));
 }
 
 }  // namespace tomobatch

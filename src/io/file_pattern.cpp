@@ -26,7 +26,8 @@ bool is_literal(const fs::path& folder, const std::string& part) {
   return part.find_first_of("*?[") == std::string::npos || exists_as_typed(folder / part);
 }
 
-void collect(const fs::path& base, const fs::path& relative, std::span<const std::string> parts, std::set<fs::path>& found) {
+void collect(const fs::path& base, const fs::path& relative, std::span<const std::string> parts,
+             std::set<fs::path>& found) {
   const fs::path here = relative.empty() ? base : base / relative;
   if (parts.empty()) {
     // A broken link counts, so that it fails by name and does not go missing in silence.

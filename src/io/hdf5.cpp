@@ -55,7 +55,8 @@ void Document::fail() const {
 }
 
 Handle Document::space(std::span<const hsize_t> sizes) const {
-  return own(sizes.empty() ? H5Screate(H5S_SCALAR) : H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+  return own(sizes.empty() ? H5Screate(H5S_SCALAR)
+                           : H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
 }
 
 Handle Document::text_type(std::size_t bytes) const {
@@ -72,9 +73,11 @@ Handle Document::link_options() const {
   return options;
 }
 
-void Document::set(hid_t object, const char* name, hid_t type, const void* values, std::span<const hsize_t> sizes) const {
+void Document::set(hid_t object, const char* name, hid_t type, const void* values,
+                   std::span<const hsize_t> sizes) const {
   const bool exists = check(H5Aexists(object, name)) > 0;
-  const Handle attribute = own(exists ? H5Aopen(object, name, H5P_DEFAULT) : H5Acreate2(object, name, type, space(sizes), H5P_DEFAULT, H5P_DEFAULT));
+  const Handle attribute = own(exists ? H5Aopen(object, name, H5P_DEFAULT)
+                                      : H5Acreate2(object, name, type, space(sizes), H5P_DEFAULT, H5P_DEFAULT));
   check(H5Awrite(attribute, type, values));
 }
 

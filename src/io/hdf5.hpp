@@ -56,7 +56,9 @@ class Document {
   // An attribute that exists is overwritten in place. No sizes means a scalar.
   void set(hid_t object, const char* name, hid_t type, const void* values, std::span<const hsize_t> sizes = {}) const;
   void set_text(hid_t object, const char* name, const std::string& text) const;
-  void set_number(hid_t object, const char* name, double number) const { set(object, name, H5T_NATIVE_DOUBLE, &number); }
+  void set_number(hid_t object, const char* name, double number) const {
+    set(object, name, H5T_NATIVE_DOUBLE, &number);
+  }
 
   /// Empty if there is no such attribute.
   std::string text(hid_t object, const char* name) const;

@@ -35,9 +35,11 @@ Handle row_type(const Document& file) {
 
 void write_table(const Document& file, std::span<const IndexRow> rows) {
   std::vector<StoredRow> stored;
-  for (const IndexRow& row : rows) stored.push_back({row.name.c_str(), row.status.c_str(), row.seconds, row.error.c_str()});
+  for (const IndexRow& row : rows)
+    stored.push_back({row.name.c_str(), row.status.c_str(), row.seconds, row.error.c_str()});
   const Handle type = row_type(file);
-  const Handle table = file.own(H5Dcreate2(file.root(), kTable, type, file.space(std::array<hsize_t, 1>{rows.size()}), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+  const Handle table = file.own(H5Dcreate2(file.root(), kTable, type, file.space(std::array<hsize_t, 1>{rows.size()}),
+                                           H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
   file.check(H5Dwrite(table, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, stored.data()));
   file.check(H5Dflush(table));
 }
@@ -52,7 +54,8 @@ void write_collection(const fs::path& path, std::span<const IndexRow> rows, cons
   // An item that is named like a folder of others keeps its extension, or they would land inside it.
   std::set<std::string> folders;
   for (const IndexRow& row : rows) {
-    for (fs::path folder = fs::path(row.name).parent_path(); !folder.empty(); folder = folder.parent_path()) folders.insert(folder);
+    for (fs::path folder = fs::path(row.name).parent_path(); !folder.empty(); folder = folder.parent_path())
+      folders.insert(folder);
   }
   for (const IndexRow& row : rows) {
     if (row.is_done()) add_item(file, row.name + ".h5", folders.contains(row.name) ? row.name + ".h5" : row.name);

@@ -18,11 +18,11 @@ namespace {
 
 using Image = std::unique_ptr<nifti_image, decltype(&nifti_image_free)>;
 
-[[noreturn]] void refuse(const fs::path& path, std::string_view reason) { throw ItemError(fmt::format("{}: {}", path.string(), reason)); }
-
-void silence_library() {
-  [[maybe_unused]] static const bool done = (nifti_set_debug_level(0), true);
+[[noreturn]] void refuse(const fs::path& path, std::string_view reason) {
+  throw ItemError(fmt::format("{}: {}", path.string(), reason));
 }
+
+void silence_library() { [[maybe_unused]] static const bool done = (nifti_set_debug_level(0), true); }
 
 std::string extension_of(const fs::path& path) {
   return to_lower(path.string().substr(without_nifti_extension(path).string().size()));
@@ -40,12 +40,14 @@ fs::path partner_of(const fs::path& path, const std::string& lower, const std::s
 }
 
 ElementType element_type(const fs::path& path, int datatype) {
-  static const std::map<int, ElementType> types{
-      {DT_UINT8, ElementType::uint8},     {DT_INT8, ElementType::int8},      {DT_UINT16, ElementType::uint16}, {DT_INT16, ElementType::int16},
-      {DT_UINT32, ElementType::uint32},   {DT_INT32, ElementType::int32},    {DT_UINT64, ElementType::uint64}, {DT_INT64, ElementType::int64},
-      {DT_FLOAT32, ElementType::float32}, {DT_FLOAT64, ElementType::float64}};
+  static const std::map<int, ElementType> types{{DT_UINT8, ElementType::uint8},     {DT_INT8, ElementType::int8},
+                                                {DT_UINT16, ElementType::uint16},   {DT_INT16, ElementType::int16},
+                                                {DT_UINT32, ElementType::uint32},   {DT_INT32, ElementType::int32},
+                                                {DT_UINT64, ElementType::uint64},   {DT_INT64, ElementType::int64},
+                                                {DT_FLOAT32, ElementType::float32}, {DT_FLOAT64, ElementType::float64}};
   if (const auto found = types.find(datatype); found != types.end()) return found->second;
-  refuse(path, fmt::format("its datatype, {} (code {}), is not supported. Convert it to integers, float32 or float64", nifti_datatype_string(datatype), datatype));
+  refuse(path, fmt::format("its datatype, {} (code {}), is not supported. Convert it to integers, float32 or float64",
+                           nifti_datatype_string(datatype), datatype));
 }
 
 Affine affine_of(const nifti_image& image, const NiftiFile& file) {
@@ -69,7 +71,8 @@ template <class Header>
 void parse(NiftiFile& file, std::span<const std::byte> bytes, nifti_image* (*convert)(Header, const char*)) {
   const fs::path& path = file.header_path;
   Header header{};
-  if (bytes.size() < sizeof(header)) refuse(path, "the file is truncated within its header. Copy it again from its source");
+  if (bytes.size() < sizeof(header))
+    refuse(path, "the file is truncated within its header. Copy it again from its source");
   std::memcpy(&header, bytes.data(), sizeof(header));
   file.version = NIFTI_VERSION(header);
   file.array.swap_bytes = header.sizeof_hdr != sizeof(header);
@@ -83,7 +86,8 @@ void parse(NiftiFile& file, std::span<const std::byte> bytes, nifti_image* (*con
     voxels *= static_cast<double>(file.shape.back());
   }
   if (std::ranges::min(file.shape) < 1 || voxels > 1e15) {
-    refuse(path, fmt::format("its header is damaged: it claims {} voxels. An axis of more than 32767 needs NIfTI-2", fmt::join(file.shape, " x ")));
+    refuse(path, fmt::format("its header is damaged: it claims {} voxels. An axis of more than 32767 needs NIfTI-2",
+                             fmt::join(file.shape, " x ")));
   }
   file.array.type = element_type(path, header.datatype);
   file.array.sizes = {1, 1, 1};
@@ -92,7 +96,8 @@ void parse(NiftiFile& file, std::span<const std::byte> bytes, nifti_image* (*con
   const auto offset = static_cast<double>(header.vox_offset);
   if (!(offset >= 0 && offset < 1e10)) refuse(path, "its header is damaged: vox_offset is out of range");
   const bool single = !extension_of(path).starts_with(".hdr");
-  if (single && (file.version == 0 || !NIFTI_ONEFILE(header))) refuse(path, "it is not a NIfTI file: the header's magic word is wrong");
+  if (single && (file.version == 0 || !NIFTI_ONEFILE(header)))
+    refuse(path, "it is not a NIfTI file: the header's magic word is wrong");
   file.array.path = single ? path : partner_of(path, ".img", ".IMG");
   file.array.offset = std::max<std::uint64_t>(static_cast<std::uint64_t>(offset), single ? sizeof(header) + 4 : 0);
 
@@ -114,7 +119,10 @@ void check_file_size(const StoredArray& array) {
   constexpr std::uint64_t kBestDeflateRatio = 1040;
   const std::uint64_t size = File(array.path, File::Mode::read).size();
   if (size * (array.compressed ? kBestDeflateRatio : 1) >= array.end_offset()) return;
-  refuse(array.path, fmt::format("the file is truncated: it has {} bytes, but its header describes {}. Copy it again from its source", size, array.end_offset()));
+  refuse(
+      array.path,
+      fmt::format("the file is truncated: it has {} bytes, but its header describes {}. Copy it again from its source",
+                  size, array.end_offset()));
 }
 
 }  // namespace
@@ -141,16 +149,22 @@ NiftiFile open_nifti(const fs::path& path) {
   } else if (size == sizeof(nifti_2_header)) {
     parse<nifti_2_header>(file, bytes, nifti_convert_n2hdr2nim);
   } else {
-    refuse(file.header_path, bytes.empty() ? "the file is empty" : "it is not a NIfTI file. Convert it, or leave it out of the pattern");
+    refuse(file.header_path,
+           bytes.empty() ? "the file is empty" : "it is not a NIfTI file. Convert it, or leave it out of the pattern");
   }
   // An .img has no header, so its voxels could look like gzip.
-  file.array.compressed = file.array.path == file.header_path ? source->is_compressed() : extension_of(file.array.path).ends_with(".gz");
+  file.array.compressed =
+      file.array.path == file.header_path ? source->is_compressed() : extension_of(file.array.path).ends_with(".gz");
   check_file_size(file.array);
   return file;
 }
 
 Layout NiftiFile::layout(Domain domain, AxisOrder axes) const {
-  Layout result{.domain = domain, .extent = {array.sizes[axes.column], array.sizes[axes.line], array.sizes[axes.slice]}, .axes = axes, .affine = affine, .micrometres = micrometres};
+  Layout result{.domain = domain,
+                .extent = {array.sizes[axes.column], array.sizes[axes.line], array.sizes[axes.slice]},
+                .axes = axes,
+                .affine = affine,
+                .micrometres = micrometres};
   if (shape.size() > 3) result.outer.assign(shape.begin() + 3, shape.end());
   const auto order = domain == Domain::volume ? std::array{0, 1, 2} : std::array{axes.column, axes.slice, axes.line};
   for (int axis = 0; axis < 3; ++axis) {
@@ -164,7 +178,8 @@ std::string NiftiFile::fingerprint() const {
   return fingerprint_of(array.path) + (header_path == array.path ? "" : "; header of " + fingerprint_of(header_path));
 }
 
-void write_nifti(const fs::path& path, std::array<Index, 3> sizes, const std::function<void(Index, std::span<float>)>& fill_plane) {
+void write_nifti(const fs::path& path, std::array<Index, 3> sizes,
+                 const std::function<void(Index, std::span<float>)>& fill_plane) {
   silence_library();
   const std::array<std::int64_t, 8> dims{3, sizes[0], sizes[1], sizes[2], 1, 1, 1, 1};
   const Image image(nifti_make_new_nim(dims.data(), DT_FLOAT32, 0), nifti_image_free);
@@ -180,7 +195,8 @@ void write_nifti(const fs::path& path, std::array<Index, 3> sizes, const std::fu
   constexpr std::array<char, 4> kNoExtensions{};
   image->iname_offset = sizeof(nifti_1_header) + kNoExtensions.size();
   nifti_1_header header{};
-  if (nifti_convert_nim2n1hdr(image.get(), &header) != 0) refuse(path, "NIfTI-1 cannot hold an axis of more than 32767");
+  if (nifti_convert_nim2n1hdr(image.get(), &header) != 0)
+    refuse(path, "NIfTI-1 cannot hold an axis of more than 32767");
 
   const fs::path partial = fs::path(path) += ".partial";
   const auto discard = [&](znzptr* stream) {
@@ -189,7 +205,8 @@ void write_nifti(const fs::path& path, std::array<Index, 3> sizes, const std::fu
     fs::remove(partial, ignored);
   };
   const bool gzip = extension_of(path).ends_with(".gz");
-  std::unique_ptr<znzptr, decltype(discard)> stream(znzopen(partial.c_str(), gzip ? "wb1" : "wb", gzip ? 1 : 0), discard);
+  std::unique_ptr<znzptr, decltype(discard)> stream(znzopen(partial.c_str(), gzip ? "wb1" : "wb", gzip ? 1 : 0),
+                                                    discard);
   if (!stream) throw_file_error(path, "create it", errno);
   const auto write = [&](const void* data, std::size_t bytes) {
     if (znzwrite(data, 1, bytes, stream.get()) != bytes) throw_file_error(path, "write it", errno);

@@ -30,6 +30,7 @@ NiftiFile open_nifti(const fs::path& path);
 fs::path without_nifti_extension(const fs::path& path);
 
 /// Writes float32 data, which `fill_plane(k, values)` gives one k at a time. The name decides on gzip.
-void write_nifti(const fs::path& path, std::array<Index, 3> sizes, const std::function<void(Index, std::span<float>)>& fill_plane);
+void write_nifti(const fs::path& path, std::array<Index, 3> sizes,
+                 const std::function<void(Index, std::span<float>)>& fill_plane);
 
 }  // namespace tomobatch

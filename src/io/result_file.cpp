@@ -42,7 +42,8 @@ Handle create_dataset(const Document& file, const char* name, const std::vector<
     file.check(H5Pset_alloc_time(options, H5D_ALLOC_TIME_EARLY));
     file.check(H5Pset_fill_time(options, H5D_FILL_TIME_NEVER));
   }
-  return file.own(H5Dcreate2(file.root(), name, H5T_NATIVE_FLOAT, file.space(sizes), H5P_DEFAULT, options, H5P_DEFAULT));
+  return file.own(
+      H5Dcreate2(file.root(), name, H5T_NATIVE_FLOAT, file.space(sizes), H5P_DEFAULT, options, H5P_DEFAULT));
 }
 
 void write_totals(const Document& file, hid_t data, const ResultTotals& totals) {
@@ -69,7 +70,8 @@ ResultOffsets lay_out(const Document& file, const ResultHeader& header, const Re
   const Layout& layout = header.layout;
   const Handle data = create_dataset(file, "data", data_sizes(layout), compressed);
   file.set(data, "affine", H5T_NATIVE_DOUBLE, layout.affine.data(), std::array<hsize_t, 2>{4, 4});
-  const std::array element_size{layout.spacing[2] * layout.micrometres, layout.spacing[1] * layout.micrometres, layout.spacing[0] * layout.micrometres};
+  const std::array element_size{layout.spacing[2] * layout.micrometres, layout.spacing[1] * layout.micrometres,
+                                layout.spacing[0] * layout.micrometres};
   file.set(data, "element_size_um", H5T_NATIVE_DOUBLE, element_size.data(), std::array<hsize_t, 1>{3});
   file.set_text(data, "content", layout.domain == Domain::volume ? "volume" : "projections");
   file.set_number(data, "length_unit_um", layout.micrometres);
@@ -96,11 +98,13 @@ void copy_chunks(const Document& from, const Document& to, const char* name) {
   std::vector<hsize_t> count(sizes.size());
   while (start[0] < sizes[0]) {
     throw_if_stopped();
-    for (std::size_t axis = 0; axis < sizes.size(); ++axis) count[axis] = std::min(chunk[axis], sizes[axis] - start[axis]);
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+      count[axis] = std::min(chunk[axis], sizes[axis] - start[axis]);
     from.check(H5Sselect_hyperslab(selection, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
     from.check(H5Dread(source, H5T_NATIVE_FLOAT, from.space(count), selection, H5P_DEFAULT, values.data()));
     to.check(H5Dwrite(target, H5T_NATIVE_FLOAT, to.space(count), selection, H5P_DEFAULT, values.data()));
-    for (std::size_t axis = sizes.size() - 1; (start[axis] += chunk[axis]) >= sizes[axis] && axis > 0; --axis) start[axis] = 0;
+    for (std::size_t axis = sizes.size() - 1; (start[axis] += chunk[axis]) >= sizes[axis] && axis > 0; --axis)
+      start[axis] = 0;
   }
   to.check(H5Dflush(target));  // a handle's destructor could not report a full disk
 }
@@ -141,10 +145,12 @@ ResultInfo read_result(const fs::path& path) {
     const std::vector<double> values = file.numbers(object, name);
     return values.empty() ? std::nullopt : std::optional(values[0]);
   };
-  if (file.text(file.root(), "format") != "tomobatch") throw ItemError(path.string() + ": it is not the result of an item of tomobatch");
+  if (file.text(file.root(), "format") != "tomobatch")
+    throw ItemError(path.string() + ": it is not the result of an item of tomobatch");
   const double format_version = number(file.root(), "format_version").value_or(0);
   if (format_version != kFormatVersion) {
-    throw ItemError(fmt::format("{}: it has format version {}, which this tomobatch does not know. Install a later one", path.string(), format_version));
+    throw ItemError(fmt::format("{}: it has format version {}, which this tomobatch does not know. Install a later one",
+                                path.string(), format_version));
   }
   const Handle data = file.own(H5Dopen2(file.root(), "data", H5P_DEFAULT));
   const std::vector<hsize_t> sizes = file.sizes_of(data);

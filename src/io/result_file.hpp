@@ -23,7 +23,6 @@ struct ResultHeader {
   std::string job;
   std::string recipe;
   std::optional<double> center;
-
 };
 
 /// Where the datasets' float32 values start in the file.

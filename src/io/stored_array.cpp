@@ -11,10 +11,12 @@ namespace {
 /// Calls `visit` with a value of the type.
 template <class Visit>
 auto with_type(ElementType type, Visit visit) {
-  using Any = std::variant<std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t, std::int32_t, std::uint64_t, std::int64_t, float, double>;
+  using Any = std::variant<std::uint8_t, std::int8_t, std::uint16_t, std::int16_t, std::uint32_t, std::int32_t,
+                           std::uint64_t, std::int64_t, float, double>;
   constexpr auto kAll = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{Any(std::in_place_index<kIndex>)...};
-  }(std::make_index_sequence<std::variant_size_v<Any>>());
+  }
+  (std::make_index_sequence<std::variant_size_v<Any>>());
   return std::visit(visit, kAll.at(static_cast<std::size_t>(type)));
 }
 
@@ -85,7 +87,10 @@ std::size_t size_of(ElementType type) {
 
 std::string name_of(ElementType type) {
   return with_type(type, []<class T>(T /*value*/) {
-    return (std::is_floating_point_v<T> ? "float" : std::is_signed_v<T> ? "int" : "uint") + std::to_string(8 * sizeof(T));
+    return (std::is_floating_point_v<T> ? "float"
+            : std::is_signed_v<T>       ? "int"
+                                        : "uint") +
+           std::to_string(8 * sizeof(T));
   });
 }
 
@@ -111,7 +116,8 @@ Slab RawSlab::decode(Device& device) && {
   const std::array<Index, 3> of_axis = strides_of(array_.sizes);
   const ops::Strides strides{of_axis[array_.axes.column], of_axis[array_.axes.line], of_axis[array_.axes.slice]};
   with_type(array_.type, [&]<class T>(T /*value*/) {
-    device.apply(slab, ops::Decode<T>{reinterpret_cast<const T*>(bytes.get()), strides, array_.swap_bytes, array_.slope, array_.intercept});
+    device.apply(slab, ops::Decode<T>{reinterpret_cast<const T*>(bytes.get()), strides, array_.swap_bytes, array_.slope,
+                                      array_.intercept});
   });
   return slab;
 }
@@ -129,10 +135,12 @@ Slab encode(Device& device, Slab slab, const StoredArray& array) {
   return encoded;
 }
 
-void write_slab(Device& device, const Slab& encoded, const StoredArray& array, const File& file, Index volume, Range slices) {
+void write_slab(Device& device, const Slab& encoded, const StoredArray& array, const File& file, Index volume,
+                Range slices) {
   const Runs runs(array, volume, slices);
   device.stream_out(encoded.values, encoded.extent.bytes(), [&](std::size_t byte, std::span<const std::byte> chunk) {
-    runs.for_each(byte, chunk, [&](std::uint64_t offset, std::span<const std::byte> part) { file.write(offset, part); });
+    runs.for_each(byte, chunk,
+                  [&](std::uint64_t offset, std::span<const std::byte> part) { file.write(offset, part); });
     file.start_sync();
   });
 }

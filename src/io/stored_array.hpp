@@ -52,6 +52,7 @@ class RawSlab {
 
 /// Brings a slab into the order of a float32 array's file, for write_slab.
 Slab encode(Device& device, Slab slab, const StoredArray& array);
-void write_slab(Device& device, const Slab& encoded, const StoredArray& array, const File& file, Index volume, Range slices);
+void write_slab(Device& device, const Slab& encoded, const StoredArray& array, const File& file, Index volume,
+                Range slices);
 
 }  // namespace tomobatch

@@ -25,20 +25,26 @@ class Converter {
     for (std::string line; std::getline(stream, line);) lines_.push_back(line);
   }
 
-  [[noreturn]] void refuse(int line, std::string_view reason) const { throw JobError(fmt::format("{}: {}", place(line), reason)); }
+  [[noreturn]] void refuse(int line, std::string_view reason) const {
+    throw JobError(fmt::format("{}: {}", place(line), reason));
+  }
 
   /// Names the usual causes, which the library's own messages do not.
   [[noreturn]] void explain(const YAML::Exception& error) const {
     const int last = std::min<int>(error.mark.line, static_cast<int>(lines_.size()) - 1);
     for (int line = 0; line <= last; ++line) {
       const std::size_t indent = lines_[line].find_first_not_of(" \t");
-      if (indent != std::string::npos && lines_[line].find('\t') < indent) refuse(line, "this line is indented with a tab. Use spaces");
+      if (indent != std::string::npos && lines_[line].find('\t') < indent)
+        refuse(line, "this line is indented with a tab. Use spaces");
       if (has_open_quote(line)) refuse(line, "a quote opens here and is not closed on this line");
     }
     if (error.msg == YAML::ErrorMsg::UNKNOWN_ANCHOR || error.msg == YAML::ErrorMsg::ALIAS_NOT_FOUND) {
-      refuse(last, "a value that starts with * refers to an anchor, and there is none of this name. Put a pattern in quotes: \"*.nii\"");
+      refuse(last,
+             "a value that starts with * refers to an anchor, and there is none of this name. Put a pattern in quotes: "
+             "\"*.nii\"");
     }
-    refuse(std::max(last, 0), fmt::format("this is not valid YAML: {}. Check the indentation, colons and brackets up to here", error.msg));
+    refuse(std::max(last, 0),
+           fmt::format("this is not valid YAML: {}. Check the indentation, colons and brackets up to here", error.msg));
   }
 
   void refuse_second_document() const {
@@ -55,8 +61,10 @@ class Converter {
   }
 
   Value convert(const YAML::Node& node, int line, int depth) {
-    if (depth > kMostDepth) refuse(line, fmt::format("this is nested more than {} deep, or an alias refers to itself", kMostDepth));
-    if (++nodes_ > kMostNodes) refuse(line, fmt::format("with its aliases, the file has more than {} values", kMostNodes));
+    if (depth > kMostDepth)
+      refuse(line, fmt::format("this is nested more than {} deep, or an alias refers to itself", kMostDepth));
+    if (++nodes_ > kMostNodes)
+      refuse(line, fmt::format("with its aliases, the file has more than {} values", kMostNodes));
     Value value{.where = place(line)};
     if (node.IsScalar()) {
       // An unclosed quote swallows the rest of the file without any error.
@@ -67,7 +75,8 @@ class Converter {
       value.text = node.Scalar();
     } else if (node.IsSequence()) {
       value.kind = Value::Kind::list;
-      for (const YAML::Node& child : node) value.children.push_back(convert(child, child.IsNull() ? line : child.Mark().line, depth + 1));
+      for (const YAML::Node& child : node)
+        value.children.push_back(convert(child, child.IsNull() ? line : child.Mark().line, depth + 1));
     } else if (node.IsMap()) {
       value.kind = Value::Kind::map;
       add_entries(value, node, depth);
@@ -76,7 +85,9 @@ class Converter {
   }
 
  private:
-  std::string place(int line) const { return origin_.starts_with("--") ? origin_ : fmt::format("{}:{}", origin_, line + 1); }
+  std::string place(int line) const {
+    return origin_.starts_with("--") ? origin_ : fmt::format("{}:{}", origin_, line + 1);
+  }
 
   bool has_open_quote(int line) const {
     char open = 0;
@@ -86,7 +97,8 @@ class Converter {
         if (letter == open && !(open == '"' && before == '\\')) open = 0;
       } else if (letter == '#') {
         break;
-      } else if ((letter == '"' || letter == '\'') && std::string_view(":-[{,").find(before) != std::string_view::npos) {
+      } else if ((letter == '"' || letter == '\'') &&
+                 std::string_view(":-[{,").find(before) != std::string_view::npos) {
         open = letter;
       }
       if (letter != ' ') before = letter;
@@ -127,7 +139,8 @@ void emit(YAML::Emitter& out, const Value& value) {
   if (value.kind == Value::Kind::scalar) {
     out << value.text;
   } else if (value.kind == Value::Kind::list) {
-    const bool flat = std::ranges::all_of(value.children, [](const Value& child) { return child.kind == Value::Kind::scalar; });
+    const bool flat =
+        std::ranges::all_of(value.children, [](const Value& child) { return child.kind == Value::Kind::scalar; });
     out << (flat ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
     for (const Value& child : value.children) emit(out, child);
     out << YAML::EndSeq;

@@ -24,19 +24,28 @@ std::string shape_key(const ItemPlan& plan) {
 }
 
 Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
-  Shape shape{.volumes = plan.start.volumes(), .slices = plan.start.extent.slices, .least_slices = smallest_useful_slab(plan), .result_bytes = plan.result_bytes()};
+  Shape shape{.volumes = plan.start.volumes(),
+              .slices = plan.start.extent.slices,
+              .least_slices = smallest_useful_slab(plan),
+              .result_bytes = plan.result_bytes()};
   const auto cap = static_cast<Index>(job.resources.optional_number("slab_slices").value_or(1e9));
   shape.slab_slices = std::min(cap, slab_limit(plan, machine.model, machine.budget.bytes, false));
   shape.batch_slices = std::min(cap, slab_limit(plan, machine.model, machine.budget.bytes, true));
   if (shape.slab_slices == 0) {
-    throw TooLarge(fmt::format("{}: one slice needs {} of {} memory, but {} allows {}. Allow more, or use a smaller grid",
-                               plan.input.header_path.string(), format_bytes(footprint_of(plan, machine.model, 1, false).peak),
-                               machine.model.kind == DeviceKind::gpu ? "GPU" : "host", machine.budget.origin, format_bytes(machine.budget.bytes)));
+    throw TooLarge(
+        fmt::format("{}: one slice needs {} of {} memory, but {} allows {}. Allow more, or use a smaller grid",
+                    plan.input.header_path.string(), format_bytes(footprint_of(plan, machine.model, 1, false).peak),
+                    machine.model.kind == DeviceKind::gpu ? "GPU" : "host", machine.budget.origin,
+                    format_bytes(machine.budget.bytes)));
   }
-  const auto slice_bytes = [&](int stage) { return static_cast<double>(plan.layout_before(stage).extent.with_slices(1).bytes()); };
+  const auto slice_bytes = [&](int stage) {
+    return static_cast<double>(plan.layout_before(stage).extent.with_slices(1).bytes());
+  };
   for (const Pass& pass : plan.passes) {
-    double work = (slice_bytes(pass.first_stage) + (pass.stores ? slice_bytes(pass.end_stage) : 0)) / machine.model.bytes_per_second;
-    for (int stage = pass.first_stage; stage < pass.end_stage; ++stage) work += plan.stages[stage]->updates_per_slice() / machine.model.updates_per_second;
+    double work = (slice_bytes(pass.first_stage) + (pass.stores ? slice_bytes(pass.end_stage) : 0)) /
+                  machine.model.bytes_per_second;
+    for (int stage = pass.first_stage; stage < pass.end_stage; ++stage)
+      work += plan.stages[stage]->updates_per_slice() / machine.model.updates_per_second;
     shape.pass_work.push_back(work);
   }
   for (const int stage : plan.scratch_stages()) shape.scratch_bytes += plan.scratch_array({}, stage).end_offset();
@@ -46,13 +55,15 @@ Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
 }  // namespace
 
 double Shape::work_of(const Share& share) const {
-  const double each = share.pass == Share::kAllPasses ? std::reduce(pass_work.begin(), pass_work.end()) : pass_work.at(share.pass);
+  const double each =
+      share.pass == Share::kAllPasses ? std::reduce(pass_work.begin(), pass_work.end()) : pass_work.at(share.pass);
   return each * static_cast<double>(share.volumes.count * share.slices.count);
 }
 
 double Batch::pending_work() const {
   double work = 0;
-  for (const Entry& entry : entries) work += entry.state == Entry::State::pending ? shape_of(entry).work() - entry.work_done : 0;
+  for (const Entry& entry : entries)
+    work += entry.state == Entry::State::pending ? shape_of(entry).work() - entry.work_done : 0;
   return work;
 }
 
@@ -60,7 +71,9 @@ std::vector<IndexRow> Batch::index_rows() const {
   std::vector<IndexRow> rows;
   rows.reserve(entries.size());
   for (const Entry& entry : entries) {
-    const char* status = entry.state == Entry::State::done ? "done" : entry.state == Entry::State::failed ? "failed" : "unfinished";
+    const char* status = entry.state == Entry::State::done     ? "done"
+                         : entry.state == Entry::State::failed ? "failed"
+                                                               : "unfinished";
     rows.push_back({entry.item.name, status, entry.seconds, entry.error});
   }
   return rows;
@@ -85,7 +98,8 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
       }
       entry.shape = shape_places[key];
       for (const std::string& warning : plan.warnings) {
-        if (batch.warnings.size() < kMostWarnings && std::ranges::count(batch.warnings, warning) == 0) batch.warnings.push_back(warning);
+        if (batch.warnings.size() < kMostWarnings && std::ranges::count(batch.warnings, warning) == 0)
+          batch.warnings.push_back(warning);
       }
     } catch (const ItemError& error) {
       entry.state = Entry::State::failed;

@@ -22,7 +22,12 @@ constexpr Index kMostWarnings = 50;
 }  // namespace
 
 Dispatcher::Dispatcher(Ranks& ranks, Worker& own_worker, Batch& batch, const Planner& planner)
-    : ranks_(ranks), own_worker_(own_worker), batch_(batch), scheduler_(batch, planner, ranks.size()), loads_(ranks.size()), usage_(ranks.size()) {}
+    : ranks_(ranks),
+      own_worker_(own_worker),
+      batch_(batch),
+      scheduler_(batch, planner, ranks.size()),
+      loads_(ranks.size()),
+      usage_(ranks.size()) {}
 
 void Dispatcher::run() {
   ProgressDisplay display(batch_.pending_work());
@@ -90,7 +95,8 @@ void Dispatcher::record(const Outcome& outcome, int rank) {
   }
   for (const std::string& warning : outcome.warnings) {
     if (++warnings_shown_ <= kMostWarnings) log::warning(entry.item.name + ": " + warning);
-    if (warnings_shown_ == kMostWarnings + 1) log::warning("further warnings are only in the results, where 'tomobatch info' shows them");
+    if (warnings_shown_ == kMostWarnings + 1)
+      log::warning("further warnings are only in the results, where 'tomobatch info' shows them");
   }
   try {
     scheduler_.record(outcome);
@@ -131,7 +137,8 @@ int serve_orders(Ranks& ranks, Worker& worker, const OutputPaths& paths) {
 }
 
 void dismiss_ranks(Ranks& ranks, int exit_status) {
-  for (int rank = 1; rank < ranks.size(); ++rank) ranks.send(rank, pack(Order{.kind = Order::Kind::quit, .exit_status = exit_status}));
+  for (int rank = 1; rank < ranks.size(); ++rank)
+    ranks.send(rank, pack(Order{.kind = Order::Kind::quit, .exit_status = exit_status}));
 }
 
 }  // namespace tomobatch

@@ -34,14 +34,17 @@ std::optional<std::string> examine_result(Entry& entry, const fs::path& path, co
 bool has_work_files(const Entry& entry, const Planner& planner) {
   const OutputPaths& paths = planner.paths();
   const std::vector<int> stages = planner.plan(entry.item).scratch_stages();
-  return fs::exists(paths.partial(entry.item)) && (entry.inflated_bytes == 0 || fs::exists(paths.inflated(entry.item))) &&
+  return fs::exists(paths.partial(entry.item)) &&
+         (entry.inflated_bytes == 0 || fs::exists(paths.inflated(entry.item))) &&
          std::ranges::all_of(stages, [&](int stage) { return fs::exists(paths.scratch(entry.item, stage)); });
 }
 
 /// The same for unfinished work. That of an input that has been replaced is worth nothing, and starts over.
-std::optional<std::string> examine_journal(Entry& entry, const Shape& shape, const Planner& planner, const std::string& recipe) {
+std::optional<std::string> examine_journal(Entry& entry, const Shape& shape, const Planner& planner,
+                                           const std::string& recipe) {
   std::vector<Share> shares;
-  const std::optional<Journal> journal = Journal::open(planner.paths().journal(entry.item), [&](const SlabRecord& record) { shares.push_back(record.share); });
+  const std::optional<Journal> journal = Journal::open(
+      planner.paths().journal(entry.item), [&](const SlabRecord& record) { shares.push_back(record.share); });
   if (!journal) return std::nullopt;
   const std::string& stored = journal->header().recipe;
   if (stored == recipe) {
@@ -81,9 +84,12 @@ void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite) {
     }
   }
   if (conflicts.empty() || overwrite) return;
-  if (conflict_count > std::ssize(conflicts)) conflicts.push_back(fmt::format("and {} more", conflict_count - std::ssize(conflicts)));
-  throw JobError(fmt::format("the output directory holds work whose job or input differs from this one:\n  {}\n"
-                             "Add --overwrite to replace what differs, or choose another output.directory", join(conflicts, "\n  ")));
+  if (conflict_count > std::ssize(conflicts))
+    conflicts.push_back(fmt::format("and {} more", conflict_count - std::ssize(conflicts)));
+  throw JobError(
+      fmt::format("the output directory holds work whose job or input differs from this one:\n  {}\n"
+                  "Add --overwrite to replace what differs, or choose another output.directory",
+                  join(conflicts, "\n  ")));
 }
 
 DiskNeed disk_need(const Batch& batch, const Planner& planner, int ranks) {
@@ -103,15 +109,17 @@ DiskNeed disk_need(const Batch& batch, const Planner& planner, int ranks) {
   }
   std::ranges::sort(temporary, std::greater());
   temporary.resize(std::min(temporary.size(), most_open_items(ranks)));
-  if (!temporary.empty()) need.temporary = std::reduce(temporary.begin(), temporary.end()) + planner.missing_side_copy_bytes();
+  if (!temporary.empty())
+    need.temporary = std::reduce(temporary.begin(), temporary.end()) + planner.missing_side_copy_bytes();
   return need;
 }
 
 void DiskNeed::require(const fs::path& directory) const {
   if (results + temporary <= available) return;
-  throw ResourceError(fmt::format("{}: too little disk space: the job needs {} for results and {} while it works, but {} is free. "
-                                  "Free some, or choose another output.directory",
-                                  directory.string(), format_bytes(results), format_bytes(temporary), format_bytes(available)));
+  throw ResourceError(
+      fmt::format("{}: too little disk space: the job needs {} for results and {} while it works, but {} is free. "
+                  "Free some, or choose another output.directory",
+                  directory.string(), format_bytes(results), format_bytes(temporary), format_bytes(available)));
 }
 
 }  // namespace tomobatch

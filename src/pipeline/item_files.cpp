@@ -38,13 +38,14 @@ fs::path sealed_path(const Planner& planner, const Item& item, const fs::path& p
   return planner.job().compresses() ? planner.paths().temporary(item.name + "/compressed/") : partial;
 }
 
-std::vector<std::string> seal_result(const Planner& planner, const Item& item, const ItemPlan& plan, const fs::path& partial,
-                                     const Findings& findings, const std::string& device) {
+std::vector<std::string> seal_result(const Planner& planner, const Item& item, const ItemPlan& plan,
+                                     const fs::path& partial, const Findings& findings, const std::string& device) {
   ResultTotals totals{.seconds = findings.seconds};
   for (const Summary& slice : findings.summaries) totals.values.merge(slice);
   std::vector<std::string> noted;
   for (const auto& [warning, count] : findings.notes) noted.push_back(fmt::format("{}: {}", warning, count));
-  for (const auto& warnings : {noted, plan.warnings, planner.job().warnings}) totals.warnings.insert(totals.warnings.end(), warnings.begin(), warnings.end());
+  for (const auto& warnings : {noted, plan.warnings, planner.job().warnings})
+    totals.warnings.insert(totals.warnings.end(), warnings.begin(), warnings.end());
 
   const fs::path sealed = sealed_path(planner, item, partial);
   if (sealed == partial) {
@@ -67,7 +68,8 @@ void name_result(const Planner& planner, const Item& item, const fs::path& seale
   remove_tree(paths.folder(item));
 }
 
-std::vector<std::string> publish_item(const Planner& planner, const Item& item, const ItemPlan& plan, const Findings& findings, const std::string& device) {
+std::vector<std::string> publish_item(const Planner& planner, const Item& item, const ItemPlan& plan,
+                                      const Findings& findings, const std::string& device) {
   const fs::path partial = planner.paths().partial(item);
   std::vector<std::string> warnings = seal_result(planner, item, plan, partial, findings, device);
   const fs::path sealed = sealed_path(planner, item, partial);

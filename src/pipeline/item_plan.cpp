@@ -46,7 +46,10 @@ StoredArray ItemPlan::scratch_array(const fs::path& path, int stage) const {
 
 StoredArray ItemPlan::result_array(const fs::path& path, std::uint64_t offset) const {
   const std::vector<Index> shape = result().shape();
-  return {.path = path, .offset = offset, .sizes = {shape[0], shape[1], shape[2]}, .volumes = start.volumes(),
+  return {.path = path,
+          .offset = offset,
+          .sizes = {shape[0], shape[1], shape[2]},
+          .volumes = start.volumes(),
           .axes = result().domain == Domain::projections ? kProjectionAxes : AxisOrder{}};
 }
 
@@ -78,7 +81,9 @@ Planner::Planner(const Job& job) : job_(job), paths_(job.directory) {
   }
 }
 
-std::string Planner::recipe(const std::string& input_fingerprint) const { return with_input(recipe_, input_fingerprint); }
+std::string Planner::recipe(const std::string& input_fingerprint) const {
+  return with_input(recipe_, input_fingerprint);
+}
 
 ItemPlan Planner::plan(const Item& item) const {
   ItemPlan plan{.input = open_nifti(item.path)};
@@ -86,9 +91,11 @@ ItemPlan Planner::plan(const Item& item) const {
   plan.input.array.axes = job_.axes;
   plan.start = plan.input.layout(job_.domain, job_.axes);
   if (plan.start.extent.cells() > kMostCells) {
-    throw ItemError(fmt::format("{}: one slice has {} values, above the limit of {}", item.path, plan.start.extent.cells(), kMostCells));
+    throw ItemError(fmt::format("{}: one slice has {} values, above the limit of {}", item.path,
+                                plan.start.extent.cells(), kMostCells));
   }
-  for (const Step& step : job_.steps) plan.stages.push_back(step.type->plan({step.settings, plan.result(), job_.scan, side_files_, plan.warnings}));
+  for (const Step& step : job_.steps)
+    plan.stages.push_back(step.type->plan({step.settings, plan.result(), job_.scan, side_files_, plan.warnings}));
   plan.passes = derive_passes(plan.stages);
   return plan;
 }

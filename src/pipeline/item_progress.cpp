@@ -21,7 +21,8 @@ ItemProgress::ItemProgress(Index volumes, Index slices, int passes)
 }
 
 bool ItemProgress::is_untouched(Index volume) const {
-  return volume < std::ssize(volumes_) && volumes_[volume].pass == 0 && volumes_[volume].unclaimed == std::vector<Range>{{0, slices_}};
+  return volume < std::ssize(volumes_) && volumes_[volume].pass == 0 &&
+         volumes_[volume].unclaimed == std::vector<Range>{{0, slices_}};
 }
 
 std::optional<Share> ItemProgress::claim(Index slab_slices, Index batch_slices) {
@@ -31,9 +32,11 @@ std::optional<Share> ItemProgress::claim(Index slab_slices, Index batch_slices) 
     Share share{{index, 1}, {volume.unclaimed[0].first, std::min(slab_slices, volume.unclaimed[0].count)}, volume.pass};
     if (slices_ <= slab_slices && is_untouched(index)) {
       share.pass = Share::kAllPasses;
-      while ((share.volumes.count + 1) * slices_ <= batch_slices && is_untouched(share.volumes.end())) ++share.volumes.count;
+      while ((share.volumes.count + 1) * slices_ <= batch_slices && is_untouched(share.volumes.end()))
+        ++share.volumes.count;
     }
-    for (Index taken = index; taken < share.volumes.end(); ++taken) remove_range(volumes_[taken].unclaimed, share.slices);
+    for (Index taken = index; taken < share.volumes.end(); ++taken)
+      remove_range(volumes_[taken].unclaimed, share.slices);
     return share;
   }
   return std::nullopt;
@@ -41,10 +44,12 @@ std::optional<Share> ItemProgress::claim(Index slab_slices, Index batch_slices) 
 
 void ItemProgress::record(const SlabRecord& record) {
   const Share& share = record.share;
-  for (Index volume = share.volumes.first; volume < share.volumes.end(); ++volume) record_part(volumes_.at(volume), record);
+  for (Index volume = share.volumes.first; volume < share.volumes.end(); ++volume)
+    record_part(volumes_.at(volume), record);
   while (!is_complete() && volumes_[first_open_].pass == passes_) ++first_open_;
 
-  std::ranges::copy(record.findings.summaries, findings_.summaries.begin() + share.volumes.first * slices_ + share.slices.first);
+  std::ranges::copy(record.findings.summaries,
+                    findings_.summaries.begin() + share.volumes.first * slices_ + share.slices.first);
   for (const auto& [warning, count] : record.findings.notes) findings_.notes[warning] += count;
   findings_.seconds += record.findings.seconds;
 }

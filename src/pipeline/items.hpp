@@ -39,7 +39,9 @@ class OutputPaths {
   fs::path journal(const Item& item) const { return folder(item) / "journal"; }
   fs::path partial(const Item& item) const { return folder(item) / "result.partial"; }
   fs::path inflated(const Item& item) const { return folder(item) / "input.raw"; }
-  fs::path scratch(const Item& item, int stage) const { return folder(item) / ("before-stage-" + std::to_string(stage) + ".raw"); }
+  fs::path scratch(const Item& item, int stage) const {
+    return folder(item) / ("before-stage-" + std::to_string(stage) + ".raw");
+  }
 
  private:
   fs::path directory_;

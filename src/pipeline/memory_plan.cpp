@@ -8,7 +8,9 @@ constexpr Index kSmallGroup = 16;
 constexpr Index kMostSlices = 4096;
 
 /// A side file of one slice comes with each piece, and a piece has at least one slice.
-Index side_slices(const StoredArray& side, Index slices, bool several) { return side.extent().slices == 1 && !several ? 1 : slices; }
+Index side_slices(const StoredArray& side, Index slices, bool several) {
+  return side.extent().slices == 1 && !several ? 1 : slices;
+}
 
 Index next_smaller(Index slices) {
   const Index step = slices > kFullGroup ? kFullGroup : slices > kSmallGroup ? kSmallGroup : 1;
@@ -46,9 +48,11 @@ Footprint footprint_of(const ItemPlan& plan, const DeviceModel& model, Index sli
 
 Index slab_limit(const ItemPlan& plan, const DeviceModel& model, std::size_t budget, bool several) {
   const bool solves = plan.solver() != nullptr;
-  const std::size_t slice_bytes = plan.start.extent.with_slices(1).bytes() + (solves ? plan.result().extent.with_slices(1).bytes() : 0);
+  const std::size_t slice_bytes =
+      plan.start.extent.with_slices(1).bytes() + (solves ? plan.result().extent.with_slices(1).bytes() : 0);
   Index slices = std::clamp<Index>(static_cast<Index>(model.slab_bytes / slice_bytes), 1, kMostSlices);
-  if (solves) slices = model.kind == DeviceKind::cpu ? kFullGroup : std::max(kFullGroup, slices / kFullGroup * kFullGroup);
+  if (solves)
+    slices = model.kind == DeviceKind::cpu ? kFullGroup : std::max(kFullGroup, slices / kFullGroup * kFullGroup);
   // Reading and writing beside the computing is worth a smaller slab, but not a projector that runs half empty.
   const Index overlap_down_to = solves ? kFullGroup : 1;
   for (; slices > 0; slices = next_smaller(slices)) {

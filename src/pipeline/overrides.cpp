@@ -19,7 +19,9 @@ Value& find_stage(Value& pipeline, const std::string& name, const std::string& o
     if (name == std::to_string(place) || name == stage_name_of(entry)) found.push_back(&entry);
   }
   if (found.empty()) throw JobError(fmt::format("{}: the pipeline has no stage '{}'", origin, name));
-  if (found.size() > 1) throw JobError(fmt::format("{}: the pipeline has '{}' more than once. Name its place from 0: pipeline.0.KEY", origin, name));
+  if (found.size() > 1)
+    throw JobError(
+        fmt::format("{}: the pipeline has '{}' more than once. Name its place from 0: pipeline.0.KEY", origin, name));
   return *found[0];
 }
 
@@ -33,7 +35,8 @@ void apply_override(Value& job, const std::string& assignment) {
   const std::size_t equals = assignment.find('=');
   const std::string origin = "--set " + assignment.substr(0, equals);
   std::vector<std::string> keys = split(assignment.substr(0, equals), ".[] ");
-  if (equals == std::string::npos || keys.empty()) throw JobError(origin + ": expected KEY=VALUE, such as sirt.iterations=50");
+  if (equals == std::string::npos || keys.empty())
+    throw JobError(origin + ": expected KEY=VALUE, such as sirt.iterations=50");
   if (std::ranges::count(stage_types(), keys[0], &StageType::name) != 0) keys.insert(keys.begin(), "pipeline");
 
   Value* node = &job;

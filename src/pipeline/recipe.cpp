@@ -8,18 +8,22 @@
 namespace tomobatch {
 namespace {
 
-void add_lines(std::string& recipe, const Settings& settings, const std::string& prefix, const std::map<fs::path, NiftiFile>& files) {
+void add_lines(std::string& recipe, const Settings& settings, const std::string& prefix,
+               const std::map<fs::path, NiftiFile>& files) {
   for (const Parameter& parameter : settings.table()) {
     if (!settings.has(parameter.key) || parameter.type == Type::custom) continue;
-    std::string text = parameter.most_entries > 1 ? join(settings.texts(parameter.key), ", ") : settings.text(parameter.key);
+    std::string text =
+        parameter.most_entries > 1 ? join(settings.texts(parameter.key), ", ") : settings.text(parameter.key);
     if (const auto file = files.find(text); file != files.end()) text = "a file of " + file->second.fingerprint();
     if (text != parameter.fallback) recipe += fmt::format("{}.{}: {}\n", prefix, parameter.key, text);
   }
 }
 
 std::string describe(const AngleSpec& angles) {
-  if (angles.listed.empty()) return fmt::format("{} to {}{}", angles.start, angles.stop, angles.include_stop ? " inclusive" : "");
-  return fmt::format("a list of {} with the hash {}", angles.listed.size(), hash_of(std::as_bytes(std::span(angles.listed))));
+  if (angles.listed.empty())
+    return fmt::format("{} to {}{}", angles.start, angles.stop, angles.include_stop ? " inclusive" : "");
+  return fmt::format("a list of {} with the hash {}", angles.listed.size(),
+                     hash_of(std::as_bytes(std::span(angles.listed))));
 }
 
 std::vector<std::string> axis_names(AxisOrder axes) {
@@ -78,7 +82,8 @@ std::string recipe_of(const Job& job, const std::map<fs::path, NiftiFile>& side_
   for (const Step& step : job.steps) {
     const auto earlier = std::ranges::count(names, step.type->name);
     names.push_back(step.type->name);
-    add_lines(recipe, step.settings, earlier == 0 ? names.back() : fmt::format("{}#{}", names.back(), earlier + 1), side_files);
+    add_lines(recipe, step.settings, earlier == 0 ? names.back() : fmt::format("{}#{}", names.back(), earlier + 1),
+              side_files);
     if (!step.type->solves) continue;
     add_lines(recipe, job.geometry, "geometry", side_files);
     recipe += "geometry.angles: " + describe(job.scan.angles.value()) + "\n";
@@ -91,7 +96,9 @@ std::string with_input(const std::string& job_recipe, const std::string& input_f
   return "input: a file of " + input_fingerprint + "\n" + job_recipe;
 }
 
-bool have_same_input(const std::string& stored, const std::string& wanted) { return lines_of(stored)["input"] == lines_of(wanted)["input"]; }
+bool have_same_input(const std::string& stored, const std::string& wanted) {
+  return lines_of(stored)["input"] == lines_of(wanted)["input"];
+}
 
 std::string describe_changes(const std::string& stored, const std::string& wanted) {
   std::map<std::string, std::string> before = lines_of(stored);
@@ -111,7 +118,8 @@ std::string resolved_job(const Job& job, const fs::path& input, const Layout& la
   if (job.domain == Domain::projections) root["input"].set("axes", list_of(axis_names(job.axes)));
   if (scan != nullptr) root.set("geometry", resolved_geometry(job, layout, *scan));
   root.set("pipeline", Value::list({}));
-  for (const Step& step : job.steps) root["pipeline"].children.emplace_back().set(step.type->name, step.settings.values());
+  for (const Step& step : job.steps)
+    root["pipeline"].children.emplace_back().set(step.type->name, step.settings.values());
   root.set("output", job.output.values());
   root["output"].set("directory", Value::scalar(job.directory));
   root.set("resources", job.resources.values());

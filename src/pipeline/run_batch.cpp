@@ -17,9 +17,10 @@ void announce(const Batch& batch, const Machine& machine) {
   for (const std::string& warning : batch.warnings) log::warning(warning);
   const Index failed = batch.count(Entry::State::failed);
   const Index resumed = std::ranges::count(batch.entries, true, &Entry::resumes);
-  log::note(fmt::format("{} to do on {}{}{}", count_of(batch.count(Entry::State::pending), "item"), count_of(machine.ranks, "rank"),
-                        resumed > 0 ? fmt::format(", resuming {}", resumed) : "",
-                        failed > 0 ? fmt::format("; {} cannot be done, as the summary or 'tomobatch check' explains", failed) : ""));
+  log::note(fmt::format(
+      "{} to do on {}{}{}", count_of(batch.count(Entry::State::pending), "item"), count_of(machine.ranks, "rank"),
+      resumed > 0 ? fmt::format(", resuming {}", resumed) : "",
+      failed > 0 ? fmt::format("; {} cannot be done, as the summary or 'tomobatch check' explains", failed) : ""));
 }
 
 /// Removes all that no later run can use.
@@ -47,7 +48,8 @@ void gather(const Batch& batch, const Planner& planner) {
 
 }  // namespace
 
-ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& ranks, Worker& worker, bool overwrite, const Stopwatch& since_start) {
+ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& ranks, Worker& worker, bool overwrite,
+                     const Stopwatch& since_start) {
   const OutputPaths& paths = planner.paths();
   Batch batch = plan_batch(planner, machine);
   make_folders(paths.directory());
@@ -78,7 +80,8 @@ ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& rank
   if (!fatal_error.empty()) throw ResourceError(fatal_error);
   if (stopped) throw Stopped();
   if (batch.count(Entry::State::done) > 0) {
-    log::note("results: " + (batch.entries.size() == 1 ? paths.result(batch.entries[0].item) : paths.directory()).string());
+    log::note("results: " +
+              (batch.entries.size() == 1 ? paths.result(batch.entries[0].item) : paths.directory()).string());
   }
   return batch.count(Entry::State::failed) > 0 ? ExitStatus::failed : ExitStatus::done;
 }

@@ -9,6 +9,7 @@
 namespace tomobatch {
 
 /// Rank 0's part of a run: it plans, takes up what earlier runs left, keeps the ranks busy, and gathers the results.
-ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& ranks, Worker& worker, bool overwrite, const Stopwatch& since_start);
+ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& ranks, Worker& worker, bool overwrite,
+                     const Stopwatch& since_start);
 
 }  // namespace tomobatch

@@ -33,7 +33,8 @@ Attempt try_lock(const File& file, short type, off_t first, off_t count) {
 }
 
 [[noreturn]] void refuse(const fs::path& path) {
-  throw ResourceError(path.parent_path().string() + ": another run is using this output directory. Wait for it, or choose another");
+  throw ResourceError(path.parent_path().string() +
+                      ": another run is using this output directory. Wait for it, or choose another");
 }
 
 }  // namespace
@@ -47,7 +48,9 @@ RunLock RunLock::take(const fs::path& path) {
     throw_if_stopped();
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
-  if (attempt == Attempt::unsupported) log::warning(path.string() + ": this file system has no locks, so a second run on this directory would go unnoticed");
+  if (attempt == Attempt::unsupported)
+    log::warning(path.string() +
+                 ": this file system has no locks, so a second run on this directory would go unnoticed");
   try_lock(lock.file_, F_RDLCK, kRanksByte, 1);
   return lock;
 }

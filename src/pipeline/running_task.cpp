@@ -42,7 +42,8 @@ double RunningTask::for_each_sound(Action action) {
   return stopwatch.seconds();
 }
 
-RunningTask::RunningTask(Task task, const Planner& planner, Device& device) : planner_(planner), device_(device), work_(task.work) {
+RunningTask::RunningTask(Task task, const Planner& planner, Device& device)
+    : planner_(planner), device_(device), work_(task.work) {
   for (Assignment& assignment : task.assignments) {
     Outcome outcome{.kind = assignment.kind, .entry = assignment.entry, .record = {assignment.share}};
     running_.push_back({std::move(assignment), std::move(outcome)});
@@ -65,7 +66,8 @@ void RunningTask::fail_all() {
 }
 
 void RunningTask::charge(double seconds) {
-  for (Running& running : running_) running.outcome.record.findings.seconds += seconds / static_cast<double>(running_.size());
+  for (Running& running : running_)
+    running.outcome.record.findings.seconds += seconds / static_cast<double>(running_.size());
 }
 
 std::vector<Outcome> RunningTask::outcomes() && {
@@ -86,9 +88,12 @@ Footprint RunningTask::footprint(const DeviceModel& model) const {
 
 StoredArray RunningTask::source_of(const Running& running) const {
   const Item& item = running.assignment.item;
-  if (const int stage = running.pass().first_stage; stage > 0) return running.plan.scratch_array(planner_.paths().scratch(item, stage), stage);
+  if (const int stage = running.pass().first_stage; stage > 0)
+    return running.plan.scratch_array(planner_.paths().scratch(item, stage), stage);
   const StoredArray& input = running.plan.input.array;
-  return input.compressed && running.assignment.kind == Assignment::Kind::slab ? input.inflated_at(planner_.paths().inflated(item)) : input;
+  return input.compressed && running.assignment.kind == Assignment::Kind::slab
+             ? input.inflated_at(planner_.paths().inflated(item))
+             : input;
 }
 
 double RunningTask::load() {
@@ -108,7 +113,9 @@ void RunningTask::load_item(Running& running) {
     for (int stage = pass.first_stage; stage <= pass.end_stage && stage < running.plan.stage_count(); ++stage) {
       for (const SideFile& side : running.plan.stages[stage]->side_files()) {
         RawSlab& loaded = part.sides[stage].emplace_back();
-        if (side) loaded = RawSlab(device_, *side, *side->open(), side->volumes == 1 ? 0 : volume, side->extent().slices == 1 ? Range{0, 1} : share.slices);
+        if (side)
+          loaded = RawSlab(device_, *side, *side->open(), side->volumes == 1 ? 0 : volume,
+                           side->extent().slices == 1 ? Range{0, 1} : share.slices);
       }
     }
   }
@@ -158,7 +165,8 @@ void RunningTask::run_stages(Workshop& workshop) {
       for (Part& part : running.parts) {
         enter_stage(running, part, index);
         // Only a piece that is a whole volume still lacks rounds here.
-        while (std::ssize(part.piece.tallies) < stage.rounds()) part.piece.tallies.push_back(stage.gather(device_, part.piece));
+        while (std::ssize(part.piece.tallies) < stage.rounds())
+          part.piece.tallies.push_back(stage.gather(device_, part.piece));
       }
     }
     stage.run(workshop, pieces);
@@ -175,7 +183,8 @@ void RunningTask::finish_pass(Running& running) {
       enter_stage(running, part, pass.end_stage);
       record.tally = plan.stages[pass.end_stage]->gather(device_, piece);
     } else {
-      std::ranges::copy(device_.summarize(piece.data, Field::uniform(1)), std::back_inserter(record.findings.summaries));
+      std::ranges::copy(device_.summarize(piece.data, Field::uniform(1)),
+                        std::back_inserter(record.findings.summaries));
       piece.data = encode(device_, std::move(piece.data), plan.result_array({}, 0));
     }
     piece.sides.clear();
@@ -193,7 +202,9 @@ void RunningTask::write_parts(Running& running, const fs::path& result, const Re
   const Range slices = running.assignment.share.slices;
   const int stage = running.pass().end_stage;
   const bool is_last = stage == plan.stage_count();
-  const StoredArray array = is_last ? plan.result_array(result, offsets.data) : plan.scratch_array(planner_.paths().scratch(running.assignment.item, stage), stage);
+  const StoredArray array = is_last
+                                ? plan.result_array(result, offsets.data)
+                                : plan.scratch_array(planner_.paths().scratch(running.assignment.item, stage), stage);
   const File data_file(array.path, File::Mode::write);
   const File result_file(result, File::Mode::write);
   for (const Part& part : running.parts) {
@@ -224,14 +235,17 @@ double RunningTask::write() {
   const OutputPaths& paths = planner_.paths();
   if (running_.front().assignment.kind == Assignment::Kind::slab) {
     const double seconds = for_each_sound([&](Running& running) {
-      if (running.pass().stores) write_parts(running, paths.partial(running.assignment.item), running.assignment.offsets);
+      if (running.pass().stores)
+        write_parts(running, paths.partial(running.assignment.item), running.assignment.offsets);
     });
     charge(seconds);
     return seconds;
   }
   // Each step is taken for all items before the next, so that they share the waits for the disk.
   std::set<fs::path> folders;
-  const auto sealed = [&](const Running& running) { return sealed_path(planner_, running.assignment.item, paths.temporary(running.assignment.item.name)); };
+  const auto sealed = [&](const Running& running) {
+    return sealed_path(planner_, running.assignment.item, paths.temporary(running.assignment.item.name));
+  };
   double seconds = for_each_sound([&](Running& running) { write_whole_item(running); });
   seconds += for_each_sound([&](Running& running) { File(sealed(running), File::Mode::write).sync(); });
   seconds += for_each_sound([&](Running& running) { name_result(planner_, running.assignment.item, sealed(running)); });

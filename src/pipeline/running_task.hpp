@@ -41,7 +41,9 @@ class RunningTask {
     std::vector<Part> parts;
 
     bool is_sound() const { return outcome.state == Outcome::State::done; }
-    Pass pass() const { return assignment.share.pass == Share::kAllPasses ? plan.all_passes() : plan.passes.at(assignment.share.pass); }
+    Pass pass() const {
+      return assignment.share.pass == Share::kAllPasses ? plan.all_passes() : plan.passes.at(assignment.share.pass);
+    }
   };
 
   template <class Action>

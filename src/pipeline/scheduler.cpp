@@ -30,9 +30,11 @@ void Scheduler::open_items() {
   for (; !large_.empty() && open_.size() < most_open_items(ranks_); large_.pop_front()) {
     const Entry& entry = batch_.entries[large_.front()];
     const Shape& shape = batch_.shape_of(entry);
-    OpenItem& item = open_.emplace_back(OpenItem{large_.front(), {shape.volumes, shape.slices, static_cast<int>(shape.pass_work.size())}});
+    OpenItem& item = open_.emplace_back(
+        OpenItem{large_.front(), {shape.volumes, shape.slices, static_cast<int>(shape.pass_work.size())}});
     if (!entry.resumes) continue;
-    item.journal = Journal::open(planner_.paths().journal(entry.item), [&](const SlabRecord& record) { item.progress.record(record); });
+    item.journal = Journal::open(planner_.paths().journal(entry.item),
+                                 [&](const SlabRecord& record) { item.progress.record(record); });
   }
 }
 
@@ -57,7 +59,8 @@ std::optional<Task> Scheduler::next_task() {
 std::optional<Task> Scheduler::next_slab() {
   for (OpenItem& item : open_) {
     const Shape& shape = batch_.shape_of(batch_.entries[item.entry]);
-    const std::optional<Share> share = item.journal ? item.progress.claim(shape.slab_slices, shape.batch_slices) : std::nullopt;
+    const std::optional<Share> share =
+        item.journal ? item.progress.claim(shape.slab_slices, shape.batch_slices) : std::nullopt;
     if (!share) continue;
     Assignment slab = assignment(Assignment::Kind::slab, item.entry);
     slab.share = *share;
@@ -91,7 +94,8 @@ void Scheduler::record(const Outcome& outcome) {
     entry.state = Entry::State::failed;
     entry.error = outcome.error;
   } else if (outcome.kind == Assignment::Kind::prepare) {
-    item->journal = Journal::create(planner_.paths().journal(entry.item), {planner_.recipe(entry.fingerprint), outcome.offsets});
+    item->journal =
+        Journal::create(planner_.paths().journal(entry.item), {planner_.recipe(entry.fingerprint), outcome.offsets});
     item->has_chore = false;
   } else if (outcome.kind == Assignment::Kind::slab) {
     item->journal.value().append(outcome.record);

@@ -6,8 +6,8 @@ namespace tomobatch {
 
 Worker::Worker(const Planner& planner, Device& device, const DeviceModel& model, std::size_t budget)
     : planner_(planner), device_(device), model_(model), budget_(budget) {
-  device.memory().set_limit(budget);
-  for (const auto loop : {&Worker::load_tasks, &Worker::compute_tasks, &Worker::write_tasks, &Worker::do_chores}) threads_.emplace_back(loop, this);
+  for (const auto loop : {&Worker::load_tasks, &Worker::compute_tasks, &Worker::write_tasks, &Worker::do_chores})
+    threads_.emplace_back(loop, this);
 }
 
 Worker::~Worker() {
@@ -47,10 +47,13 @@ void Worker::reserve(std::size_t bytes) {
 }
 
 void Worker::load_tasks() {
+  std::size_t planned = 0;
   while (std::optional<Task> given = to_load_.pop()) {
     auto task = std::make_unique<RunningTask>(std::move(*given), planner_, device_);
     attach(*task);
     const Footprint footprint = task->footprint(model_);
+    planned = std::clamp(footprint.overlapped(), planned, budget_);
+    device_.memory().set_limit(planned);
     reserve(footprint.loaded);
     const double seconds = task->load();
     update([&] { report_.usage.read_seconds += seconds; });

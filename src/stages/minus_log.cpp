@@ -5,10 +5,12 @@ namespace {
 
 class MinusLog final : public Stage {
  public:
-  explicit MinusLog(const StageContext& context) : Stage(context.input), floor_(static_cast<float>(context.settings.number("floor"))) {}
+  explicit MinusLog(const StageContext& context)
+      : Stage(context.input), floor_(static_cast<float>(context.settings.number("floor"))) {}
 
   void run(Workshop& workshop, std::span<Piece* const> pieces) const override {
-    for (Piece* piece : pieces) piece->note("minus_log: pixels raised to the floor", workshop.device.apply(piece->data, ops::MinusLog{floor_}));
+    for (Piece* piece : pieces)
+      piece->note("minus_log: pixels raised to the floor", workshop.device.apply(piece->data, ops::MinusLog{floor_}));
   }
 
  private:
@@ -20,7 +22,11 @@ class MinusLog final : public Stage {
 StageType minus_log_type() {
   return {.name = "minus_log",
           .summary = "Turns transmission into line integrals: -ln(max(p, floor)).",
-          .parameters = {{.key = "floor", .type = Type::number, .help = "Lower values are raised to this, and counted", .fallback = "1e-06", .least = kPositive}},
+          .parameters = {{.key = "floor",
+                          .type = Type::number,
+                          .help = "Lower values are raised to this, and counted",
+                          .fallback = "1e-06",
+                          .least = kPositive}},
           .plan = plan_stage<MinusLog>};
 }
 

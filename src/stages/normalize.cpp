@@ -34,12 +34,16 @@ class Normalize final : public Stage {
 }  // namespace
 
 StageType normalize_type() {
-  return {.name = "normalize",
-          .summary = "Flat-field correction: (p - mean dark) / (mean flat - mean dark).",
-          .parameters = {{.key = "flats", .type = Type::file, .help = "Frames with the beam and no object, with the input's axes", .required = true},
-                         {.key = "darks", .type = Type::file, .help = "Frames without the beam; zero if there are none"}},
-          .plan = plan_stage<Normalize>,
-          .takes_projections = true};
+  return {
+      .name = "normalize",
+      .summary = "Flat-field correction: (p - mean dark) / (mean flat - mean dark).",
+      .parameters = {{.key = "flats",
+                      .type = Type::file,
+                      .help = "Frames with the beam and no object, with the input's axes",
+                      .required = true},
+                     {.key = "darks", .type = Type::file, .help = "Frames without the beam; zero if there are none"}},
+      .plan = plan_stage<Normalize>,
+      .takes_projections = true};
 }
 
 }  // namespace tomobatch

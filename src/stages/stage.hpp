@@ -67,7 +67,9 @@ class Stage {
   const std::vector<SideFile>& side_files() const { return side_files_; }
 
   /// Device memory that `run` takes beside its input and side files, for `slices` slices in one piece or `several`.
-  virtual std::size_t working_bytes(const DeviceModel& /*model*/, Index /*slices*/, bool /*several*/) const { return 0; }
+  virtual std::size_t working_bytes(const DeviceModel& /*model*/, Index /*slices*/, bool /*several*/) const {
+    return 0;
+  }
   /// What stays in the workshop from one task to the next.
   virtual std::size_t kept_bytes() const { return 0; }
   /// A solver's geometry and cost. A solver's output is stored where another stage's would be made again.

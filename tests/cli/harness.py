@@ -98,7 +98,14 @@ class Workspace:
 
     def start(self, *arguments, **options):
         words = [str(word) for word in self.command(*arguments, **options)]
-        return subprocess.Popen(words, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return subprocess.Popen(
+            words,
+            env=ENVIRONMENT,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
 
     def data(self, name, directory="out", dataset="data"):
         """In nibabel's order of axes."""

@@ -53,7 +53,9 @@ def test_a_slow_rank_gets_less_of_the_work(work):
         work.save(f"in/{index}.nii", random_array(8, 8, 8))
     work.job("in/*.nii", slab_slices=8)
     work.run(ranks=2, faults=work.tracing(rank=1, write_delay=500), env={"OMPI_MCA_btl": "self,tcp"})
-    items_of = collections.Counter(rank for rank, call, _, path in work.trace() if call == "rename" and "index" not in path)
+    items_of = collections.Counter(
+        rank for rank, call, _, path in work.trace() if call == "rename" and "index" not in path
+    )
     assert items_of[0] + items_of[1] == 40
     assert 1 <= items_of[1] <= 10
 
@@ -64,7 +66,9 @@ def test_small_items_of_one_shape_share_a_slab(work):
     work.job("in/*.nii", ["sirt"])
     assert "up to 30 whole volumes" in tomobatch("check", work.job_file)
     work.run(faults=work.tracing())
-    assert sum(call == "sync" and path == str(work.out) for _, call, _, path in work.trace()) == 2  # the items, the index
+    assert (
+        sum(call == "sync" and path == str(work.out) for _, call, _, path in work.trace()) == 2
+    )  # the items, the index
 
 
 def test_index_merged_file_and_compression_survive_a_move(work):
@@ -79,7 +83,11 @@ def test_index_merged_file_and_compression_survive_a_move(work):
     assert work.results("moved") == work.results("plain")
     for path in [moved / "index.h5", merged]:
         with h5py.File(path) as gathered:
-            assert [(row["name"], row["status"]) for row in gathered["index"]] == [(b"a/x", b"done"), (b"b/bad", b"failed"), (b"b/x", b"done")]
+            assert [(row["name"], row["status"]) for row in gathered["index"]] == [
+                (b"a/x", b"done"),
+                (b"b/bad", b"failed"),
+                (b"b/x", b"done"),
+            ]
             assert b"not a NIfTI" in gathered["index"][1]["error"]
             assert gathered["index"][0]["seconds"] > 0
             assert gathered["a/x"].attrs["format"] == "tomobatch"
@@ -103,11 +111,19 @@ def test_measured_peaks_stay_within_the_plan(both, mebibytes, variant):
     both.save("mask.nii", np.ones((96, 96, 150), np.uint8))
     options = {"iterations": 1}
     if variant == "everything":
-        options |= {"volume_mask": "mask.nii", "initial": "mask.nii", "subsets": 3, "momentum": True, "supersampling": 2}
+        options |= {
+            "volume_mask": "mask.nii",
+            "initial": "mask.nii",
+            "subsets": 3,
+            "momentum": True,
+            "supersampling": 2,
+        }
     if variant == "small items":
         for row in range(70):
             both.save(f"in/{row}.nii", scan[:, row : row + 1])
-    pipeline = ["minus_log", {"equalize": {"scope": "slice"}}] if variant == "projections" else [{"sirt": options}, "equalize"]
+    pipeline = (
+        ["minus_log", {"equalize": {"scope": "slice"}}] if variant == "projections" else [{"sirt": options}, "equalize"]
+    )
     cap = {"gpu_memory" if both.device == "gpu" else "host_memory": f"{mebibytes}MiB"}
     both.job("in/*.nii", pipeline, axes=["column", "row", "angle"], **cap)
     plan = tomobatch("check", both.job_file, "--device", both.device)
@@ -145,7 +161,9 @@ def save_sparse(path, shape):
 def test_what_cannot_fit_is_refused_at_the_start_with_the_numbers(work):
     work.save("scan.nii", random_array(600, 2, 5))
     work.job("scan.nii", ["sirt"], host_memory="2MiB")
-    assert re.search(r"one slice needs [\d.]+ MiB of host memory, but resources.host_memory allows 2.0 MiB", work.run(status=1))
+    assert re.search(
+        r"one slice needs [\d.]+ MiB of host memory, but resources.host_memory allows 2.0 MiB", work.run(status=1)
+    )
     assert not work.out.exists()
     save_sparse(work.folder / "tall.nii", (20000, 1_000_000, 2))
     work.job("tall.nii", ["sirt"], {"angles": {"stop": 180}, "volume_size": [8000, 8000]})

@@ -49,7 +49,16 @@ def test_check_prints_the_plan_and_writes_nothing(work):
     work.save("scan.nii", random_array(30, 100, 20))
     work.job("scan.nii", ["sirt", "equalize"], {"angles": {"stop": 180}, "volume_size": [24, 28]})
     plan = tomobatch("check", work.job_file, "--ranks", 4, "--device", "gpu")
-    facts = ["1 item", "30 x 100 x 20", "24 x 28 x 100", "pass 3", "4 a pass, of up to 32", "memory", "output", "estimated time"]
+    facts = [
+        "1 item",
+        "30 x 100 x 20",
+        "24 x 28 x 100",
+        "pass 3",
+        "4 a pass, of up to 32",
+        "memory",
+        "output",
+        "estimated time",
+    ]
     assert [fact for fact in facts if fact not in plan] == []
     (work.folder / "bad.nii").write_text("x")
     assert "bad will fail" in tomobatch("check", work.job_file, "--set", "input.files=*.nii", status=1)
@@ -106,6 +115,8 @@ def test_each_example_job_runs(work, job):
 def test_each_site_profile_is_valid_and_yields_to_the_job(work, profile):
     work.save("x.nii", random_array(4, 4, 4))
     work.job("x.nii")
-    assert f"on the {'CPU' if profile.stem == 'local' else 'GPU'}" in tomobatch("check", work.job_file, "--config", profile)
+    assert f"on the {'CPU' if profile.stem == 'local' else 'GPU'}" in tomobatch(
+        "check", work.job_file, "--config", profile
+    )
     work.job("x.nii", device="auto")
     assert f"on the {'GPU' if has_gpu() else 'CPU'}" in tomobatch("check", work.job_file, "--config", profile)

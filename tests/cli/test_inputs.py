@@ -81,7 +81,10 @@ DAMAGE = {
     "text.nii": (lambda plain: b"not an image\n" * 99, "not a NIfTI file"),
     "short_header.nii": (lambda plain: plain[:200], "truncated"),
     "short.nii": (lambda plain: plain[:-1], "truncated"),
-    "huge.nii.gz": (lambda plain: gzip.compress(plain[:42] + struct.pack("<3h", *[30000] * 3) + plain[48:]), "truncated"),
+    "huge.nii.gz": (
+        lambda plain: gzip.compress(plain[:42] + struct.pack("<3h", *[30000] * 3) + plain[48:]),
+        "truncated",
+    ),
     "negative.nii": (lambda plain: plain[:44] + struct.pack("<h", -25536) + plain[46:], "damaged"),
     "cut.nii.gz": (lambda plain: gzip.compress(plain)[:-2000], "truncated"),
     "no_trailer.nii.gz": (lambda plain: gzip.compress(plain)[:-5], "truncated"),
@@ -102,7 +105,9 @@ def test_a_bad_item_fails_alone_with_its_cause(work, slab_slices):
     for name, (_, cause) in DAMAGE.items():
         item = name.split(".")[0]
         assert work.statuses()[item] == "failed"
-        assert cause in next(line for line in log.splitlines() if line.startswith(f"error: {item} failed")).split(name)[1]
+        assert (
+            cause in next(line for line in log.splitlines() if line.startswith(f"error: {item} failed")).split(name)[1]
+        )
     assert not (work.out / ".work").exists()
 
 
@@ -110,5 +115,7 @@ def test_gzip_is_inflated_once_however_many_slabs_and_ranks(work):
     size = work.save("big.nii.gz", random_array(128, 128, 60)).stat().st_size
     work.job("big.nii.gz", ["equalize"], slab_slices=12)
     work.run(ranks=3, faults=work.tracing())
-    large_reads = sum(count for _, call, count, path in work.trace() if call == "read" and path.endswith(".gz") and count > 16384)
+    large_reads = sum(
+        count for _, call, count, path in work.trace() if call == "read" and path.endswith(".gz") and count > 16384
+    )
     assert 0.9 * size < large_reads < 1.2 * size

@@ -82,7 +82,13 @@ def test_a_job_as_typed_is_the_same_job(work, typed):
 
 @pytest.mark.parametrize(
     "text",
-    ["0\n45\n90\n135", "\ufeffangle (deg)\r\n0.0\r\n\r\n45 # two\r\n9e1\r\n+135\r\n", "0, 45, 90, 135\n", "0,45,90,135", "0\t45\t90\t135"],
+    [
+        "0\n45\n90\n135",
+        "\ufeffangle (deg)\r\n0.0\r\n\r\n45 # two\r\n9e1\r\n+135\r\n",
+        "0, 45, 90, 135\n",
+        "0,45,90,135",
+        "0\t45\t90\t135",
+    ],
 )
 def test_angle_files_as_saved(work, text):
     work.run()
@@ -114,7 +120,9 @@ def test_radians_work_when_declared_and_are_suspected_when_not(work):
     np.testing.assert_allclose(work.data("scan", "right"), work.data("scan"), atol=1e-6)
 
 
-@pytest.mark.parametrize("key", ["sirt.iterations", "pipeline.sirt.iterations", "pipeline.0.iterations", "pipeline[0].sirt.iterations"])
+@pytest.mark.parametrize(
+    "key", ["sirt.iterations", "pipeline.sirt.iterations", "pipeline.0.iterations", "pipeline[0].sirt.iterations"]
+)
 def test_set_reaches_a_stage_by_name_or_place(work, key):
     work.run("--set", f"{key}=3")
     assert work.data("scan", dataset="residual").shape == (4, 2)

@@ -22,7 +22,11 @@ def test_measured_scans_match_astra_alone_and_on_three_ranks(both, public_data, 
     folder = public_data / scan
     normalize = {"flats": str(folder / "flats.nii.gz"), "darks": str(folder / "darks.nii.gz")}
     geometry = {"angles": {"file": str(folder / "angles.txt")}, "center": center}
-    both.job(str(folder / "projections.nii.gz"), [{"normalize": normalize}, "minus_log", {"sirt": {"iterations": 50, "min": 0}}], geometry)
+    both.job(
+        str(folder / "projections.nii.gz"),
+        [{"normalize": normalize}, "minus_log", {"sirt": {"iterations": 50, "min": 0}}],
+        geometry,
+    )
     both.run()
     both.run("--set", f"resources.slab_slices={1 if scan == 'tooth' else 64}", into="three", ranks=3)
     expected = nibabel.load(folder / f"{reference}.nii.gz").get_fdata()
@@ -73,5 +77,7 @@ def test_real_valued_files_read_as_in_nibabel(work, public_data, folder):
         work.run(into=name)
         image = nibabel.load(public_data / folder / name)
         with h5py.File(work.folder / name / f"{name.split('.')[0]}.h5") as result:
-            np.testing.assert_array_equal(result["data"][...].T.reshape(image.shape), image.get_fdata().astype(np.float32))
+            np.testing.assert_array_equal(
+                result["data"][...].T.reshape(image.shape), image.get_fdata().astype(np.float32)
+            )
             np.testing.assert_allclose(result["data"].attrs["affine"], image.affine, atol=1e-4)

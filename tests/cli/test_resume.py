@@ -87,7 +87,11 @@ def test_a_dead_rank_ends_the_run_and_other_ranks_resume_it(work, rank):
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_a_signal_to_any_rank_stops_all_with_status_75(work, number, ranks):
     clean = prepare(work)
-    log = work.run(ranks=ranks, status=75, faults={"signal_at": 5 if ranks else 30, "signal": int(number), "rank": 1 if ranks else ""})
+    log = work.run(
+        ranks=ranks,
+        status=75,
+        faults={"signal_at": 5 if ranks else 30, "signal": int(number), "rank": 1 if ranks else ""},
+    )
     assert log.count("the same command resumes") == 1
     assert work.statuses() == {"large": "unfinished"}
     work.run()
@@ -96,8 +100,8 @@ def test_a_signal_to_any_rank_stops_all_with_status_75(work, number, ranks):
 
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_an_endless_solve_stops_on_request_and_keeps_a_second_run_out(both, ranks):
-    both.save("scan.nii", random_array(200, 40, 200))
-    both.job("scan.nii", [{"sirt": {"iterations": 100_000}}])
+    both.save("scan.nii", random_array(400, 20, 400))
+    both.job("scan.nii", [{"sirt": {"iterations": 1_000_000}}])
     with both.start(ranks=ranks) as running:
         try:
             while "to do" not in (line := running.stdout.readline()):

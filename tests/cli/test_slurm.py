@@ -59,8 +59,20 @@ def test_near_the_time_limit_a_job_stops_requeues_and_resumes(work, slurm, way):
     wrapper.write_text(f'#!/bin/bash\n[[ -n $SLURM_RESTART_COUNT ]] || exec {shlex.join(slow)} "$@"\nexec "$@"\n')
     wrapper.chmod(0o755)
     if way == "submit":
-        (work.folder / "site.yaml").write_text(f"launcher: {{flags: [{wrapper}]}}\nslurm: {{partition: gpu, cpus_per_task: 2}}\n")
-        command = [PROGRAM, "submit", work.job_file, "--config", work.folder / "site.yaml", "--gpus-per-node", 2, "--time", 1]
+        (work.folder / "site.yaml").write_text(
+            f"launcher: {{flags: [{wrapper}]}}\nslurm: {{partition: gpu, cpus_per_task: 2}}\n"
+        )
+        command = [
+            PROGRAM,
+            "submit",
+            work.job_file,
+            "--config",
+            work.folder / "site.yaml",
+            "--gpus-per-node",
+            2,
+            "--time",
+            1,
+        ]
     else:
         program = work.folder / "tomobatch"
         program.write_text(f'#!/bin/bash\nexec {wrapper} {PROGRAM} "$@"\n')

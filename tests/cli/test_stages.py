@@ -16,7 +16,7 @@ def sinograms(columns=26, rows=5):
     return matrix, project(matrix, random_array(columns, columns, rows)).astype(np.float32)
 
 
-@pytest.mark.parametrize("axes", itertools.permutations(["column", "row", "angle"]), ids="-".join)
+@pytest.mark.parametrize("axes", list(itertools.permutations(["column", "row", "angle"])), ids="-".join)
 def test_counts_become_an_equalized_volume_in_any_axis_order(both, axes):
     matrix, integrals = sinograms()
     flats = (30000 + 3000 * random_array(26, 5, 3, seed=1)).astype(np.uint16)
@@ -55,13 +55,21 @@ def test_masks_bounds_and_start_come_from_files_of_one_or_all_slices(both, slice
     for name in "ab":
         both.save(f"scans/{name}.nii", measured)
     options = {"iterations": 6, "relaxation": 1.5, "max": 0.7, **{key: f"{key}.nii.gz" for key in files}}
-    geometry = {"angles": degrees, "center": 11.3, "pixel_size": [0.2, 0.5], "voxel_size": 0.25, "volume_size": [20, 23]}
+    geometry = {
+        "angles": degrees,
+        "center": 11.3,
+        "pixel_size": [0.2, 0.5],
+        "voxel_size": 0.25,
+        "volume_size": [20, 23],
+    }
     both.job("scans/*.nii", [{"sirt": options}], geometry)
     both.run()
     both.run("--set", "resources.slab_slices=2", into="split")
 
     masks = {"mask": files["volume_mask"] > 0, "rays": files["sinogram_mask"]}
-    volume, norms = sirt(matrix, measured, 6, low=files["min"], high=0.7, start=files["initial"], relaxation=1.5, voxel=0.25, **masks)
+    volume, norms = sirt(
+        matrix, measured, 6, low=files["min"], high=0.7, start=files["initial"], relaxation=1.5, voxel=0.25, **masks
+    )
     assert relative_error(both.data("b"), volume) < 1e-3
     np.testing.assert_allclose(both.data("b", dataset="residual").T, norms, rtol=1e-3)
     assert both.results() == both.results("split")
@@ -76,7 +84,11 @@ def test_a_result_describes_itself_and_its_job_runs_again(work):
     log = work.run()
     assert all(word in log for word in ["rank 0 on", "read", "compute", "write", "GUPS"])
     with h5py.File(work.out / "scan.h5") as result:
-        assert (result.attrs["format"], result.attrs["format_version"], result.attrs["center"]) == ("tomobatch", 1, 12.5)
+        assert (result.attrs["format"], result.attrs["format_version"], result.attrs["center"]) == (
+            "tomobatch",
+            1,
+            12.5,
+        )
         assert result.attrs["source"].endswith("scan.nii")
         assert result.attrs["device"].startswith("cpu")
         assert result.attrs["version"] in tomobatch("--version")
@@ -104,7 +116,11 @@ def test_dead_pixels_give_a_finite_result_and_are_counted_once(both):
     both.save("scan.nii", counts)
     both.save("flat.nii", flat)
     both.save("dark.nii", np.full((12, 4), 100, np.float32))
-    both.job("scan.nii", [{"normalize": {"flats": "flat.nii", "darks": "dark.nii"}}, "minus_log", "equalize", "sirt"], slab_slices=1)
+    both.job(
+        "scan.nii",
+        [{"normalize": {"flats": "flat.nii", "darks": "dark.nii"}}, "minus_log", "equalize", "sirt"],
+        slab_slices=1,
+    )
     log = both.run()
     assert np.isfinite(both.data("scan")).all()
     for warning in ["set to 1: 1\n", "raised to the floor: 3\n", "left out: 1\n", "no longer attenuation"]:
@@ -142,7 +158,9 @@ def test_equalization_takes_each_volume_or_slice_with_a_mask(both, slab_slices):
     for t in range(3):
         volume = series[..., t].astype(float)
         np.testing.assert_allclose(both.data("series", "volume")[..., t], equalize_hist(volume, mask=mask), atol=1e-5)
-        np.testing.assert_allclose(both.data("series", "slice")[..., 4, t], equalize_hist(volume[..., 4], mask=mask[..., 4]), atol=1e-5)
+        np.testing.assert_allclose(
+            both.data("series", "slice")[..., 4, t], equalize_hist(volume[..., 4], mask=mask[..., 4]), atol=1e-5
+        )
 
 
 def test_each_volume_of_a_series_is_reconstructed_alike(both):

@@ -30,7 +30,8 @@ Slab OnEachBackend::upload(const std::vector<Vector>& slices, Extent slice) {
 std::vector<Vector> OnEachBackend::download(SlabView slab) {
   const std::vector<float> values = device().download(slab.values, slab.extent.voxels());
   std::vector<Vector> slices;
-  for (auto first = values.begin(); first != values.end(); first += slab.extent.cells()) slices.emplace_back(first, first + slab.extent.cells());
+  for (auto first = values.begin(); first != values.end(); first += slab.extent.cells())
+    slices.emplace_back(first, first + slab.extent.cells());
   return slices;
 }
 

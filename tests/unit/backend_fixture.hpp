@@ -40,6 +40,9 @@ std::string backend_name(const ::testing::TestParamInfo<Backend>& info);
 
 }  // namespace tomobatch::testing
 
-#define ON_EACH_DEVICE(suite) INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values(Backend::cpu, Backend::gpu), backend_name)
-#define ON_EACH_PROJECTOR(suite) \
-  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values(Backend::cpu, Backend::gpu, Backend::gpu_small_shared, Backend::gpu_float32), backend_name)
+#define ON_EACH_DEVICE(suite) \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values(Backend::cpu, Backend::gpu), backend_name)
+#define ON_EACH_PROJECTOR(suite)                                                                               \
+  INSTANTIATE_TEST_SUITE_P(                                                                                    \
+      , suite, ::testing::Values(Backend::cpu, Backend::gpu, Backend::gpu_small_shared, Backend::gpu_float32), \
+      backend_name)

@@ -16,7 +16,12 @@ using Uuids = std::vector<std::string>;
 using Choices = std::vector<std::optional<int>>;
 
 RankFacts rank_on(int node, Uuids gpus, std::vector<int> cores = {0, 1, 2, 3, 4, 5, 6, 7}) {
-  return {.host = "node" + std::to_string(node), .node = node, .gpus = std::move(gpus), .cores = std::move(cores), .node_cores = 8, .node_memory = 1 << 30};
+  return {.host = "node" + std::to_string(node),
+          .node = node,
+          .gpus = std::move(gpus),
+          .cores = std::move(cores),
+          .node_cores = 8,
+          .node_memory = 1 << 30};
 }
 
 Choices gpus_of(const std::vector<RankFacts>& ranks) {
@@ -25,11 +30,14 @@ Choices gpus_of(const std::vector<RankFacts>& ranks) {
   return gpus;
 }
 
-std::string warnings_of(const std::vector<RankFacts>& ranks) { return join(seating_warnings(ranks, assign_seats(ranks, true)), "\n"); }
+std::string warnings_of(const std::vector<RankFacts>& ranks) {
+  return join(seating_warnings(ranks, assign_seats(ranks, true)), "\n");
+}
 
 TEST(Placement, WithGresEachRankTakesTheCardAtItsLocalRank) {
   // Ranks alternate between the nodes, as in Slurm's cyclic distribution.
-  const std::vector ranks{rank_on(0, {"a", "b"}), rank_on(1, {"c", "d"}), rank_on(0, {"a", "b"}), rank_on(1, {"c", "d"})};
+  const std::vector ranks{rank_on(0, {"a", "b"}), rank_on(1, {"c", "d"}), rank_on(0, {"a", "b"}),
+                          rank_on(1, {"c", "d"})};
   EXPECT_EQ(gpus_of(ranks), (Choices{0, 0, 1, 1}));
   EXPECT_EQ(warnings_of(ranks), "");
 }
@@ -101,7 +109,8 @@ TEST(ItemProgress, EachSliceOfEachPassIsDoneOnceAcrossRestarts) {
             done = share->pass == Share::kAllPasses ? passes : done + 1;
           }
         }
-        progress.record(journal.emplace_back(SlabRecord{*share, {.counts = {static_cast<std::uint64_t>(share->slices.count)}}}));
+        progress.record(
+            journal.emplace_back(SlabRecord{*share, {.counts = {static_cast<std::uint64_t>(share->slices.count)}}}));
       }
       complete = progress.is_complete();
     }

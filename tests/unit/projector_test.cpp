@@ -12,7 +12,8 @@ class ProjectorTest : public OnEachBackend {
     std::vector<Vector> volumes;  // A' y
   };
 
-  Products project(const Projector& projector, const ProjectorSetup& setup, const std::vector<Vector>& x, const std::vector<Vector>& y) {
+  Products project(const Projector& projector, const ProjectorSetup& setup, const std::vector<Vector>& x,
+                   const std::vector<Vector>& y) {
     const Slab volume = upload(x, setup.scan.volume_extent(1));
     const Slab rays = upload(y, setup.scan.ray_extent(1));
     const Slab forward = device().make_slab(rays.extent, Field::uniform(NAN));
@@ -42,7 +43,8 @@ class ProjectorTest : public OnEachBackend {
       EXPECT_LT(relative_error(got.rays[slice], matrix.forward(x[slice])), tolerance());
       EXPECT_LT(relative_error(got.volumes[slice], matrix.backward(y[slice])), tolerance());
       const double scale = std::sqrt(dot(got.rays[slice], got.rays[slice]) * dot(y[slice], y[slice]));
-      EXPECT_NEAR(dot(got.rays[slice], y[slice]), dot(x[slice], got.volumes[slice]), tolerance() * scale) << "not adjoint";
+      EXPECT_NEAR(dot(got.rays[slice], y[slice]), dot(x[slice], got.volumes[slice]), tolerance() * scale)
+          << "not adjoint";
       if (HasFailure()) break;
     }
     return projector->name();

@@ -23,7 +23,9 @@ Line ray_of(const Scan& scan, double angle, double column) {
   return {scan.source_to_axis * sine, -scan.source_to_axis * cosine, x / std::hypot(x, y), y / std::hypot(x, y)};
 }
 
-Vector or_else(const Vector& given, std::size_t size, double value) { return given.empty() ? Vector(size, value) : given; }
+Vector or_else(const Vector& given, std::size_t size, double value) {
+  return given.empty() ? Vector(size, value) : given;
+}
 
 }  // namespace
 
@@ -41,7 +43,8 @@ SystemMatrix::SystemMatrix(const Scan& scan, int supersampling)
           const double y = (j - 0.5 * (scan.ny - 1)) * h;
           const double distance = std::abs((x - line.x) * line.direction_y - (y - line.y) * line.direction_x);
           if (distance >= h * c) continue;
-          entries_.push_back({ray, static_cast<std::size_t>(j) * scan.nx + i, h / c * (1 - distance / (h * c)) / supersampling});
+          entries_.push_back(
+              {ray, static_cast<std::size_t>(j) * scan.nx + i, h / c * (1 - distance / (h * c)) / supersampling});
         }
       }
     }
@@ -74,10 +77,12 @@ ReferenceSirt::Result ReferenceSirt::solve(const SystemMatrix& matrix, const Vec
     Vector masked(voxels);
     std::ranges::transform(x, m, masked.begin(), std::multiplies());
     Vector residual = matrix.forward(masked);
-    for (std::size_t ray = 0; ray < residual.size(); ++ray) residual[ray] = s[ray] != 0 ? measured[ray] - residual[ray] : 0;
+    for (std::size_t ray = 0; ray < residual.size(); ++ray)
+      residual[ray] = s[ray] != 0 ? measured[ray] - residual[ray] : 0;
     result.norms.push_back(std::sqrt(dot(residual, residual)));
     if (iteration == iterations) return result;
-    for (std::size_t ray = 0; ray < residual.size(); ++ray) residual[ray] *= ray_sums[ray] >= 0.01 * voxel_size ? 1 / ray_sums[ray] : 0;
+    for (std::size_t ray = 0; ray < residual.size(); ++ray)
+      residual[ray] *= ray_sums[ray] >= 0.01 * voxel_size ? 1 / ray_sums[ray] : 0;
     const Vector back = matrix.backward(residual);
     for (std::size_t i = 0; i < voxels; ++i) {
       if (voxel_sums[i] > 1e-6 * voxel_size) x[i] += relaxation * m[i] * back[i] / voxel_sums[i];

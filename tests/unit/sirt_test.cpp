@@ -28,11 +28,15 @@ struct Solution {
   SirtReport report;
 };
 
-Vector slice_of(const Slices& slices, std::size_t index) { return slices.empty() ? Vector() : slices[index % slices.size()]; }
+Vector slice_of(const Slices& slices, std::size_t index) {
+  return slices.empty() ? Vector() : slices[index % slices.size()];
+}
 
 class SirtTest : public OnEachBackend {
  protected:
-  static SirtSetup setup_for(const Scan& scan, int iterations) { return {.projector = {scan, 1, precision()}, .iterations = iterations}; }
+  static SirtSetup setup_for(const Scan& scan, int iterations) {
+    return {.projector = {scan, 1, precision()}, .iterations = iterations};
+  }
 
   Slices measure_random_volumes(const Scan& scan, Index slices) {
     const SystemMatrix matrix(scan);
@@ -46,9 +50,11 @@ class SirtTest : public OnEachBackend {
     const Extent rays = setup.projector.scan.ray_extent(1);
     const Slab sinograms = upload(measured, rays);
     const Slab volume = device().make_slab(voxels, upload(extras.start, voxels).field_or(0));
-    const SirtReport report = SirtSolver(device(), setup)
-                                  .solve({sinograms, volume, upload(extras.volume_mask, voxels).field_or(1), upload(extras.ray_mask, rays).field_or(1),
-                                          upload(extras.min, voxels).field_or(-INFINITY), upload(extras.max, voxels).field_or(INFINITY)});
+    const SirtReport report =
+        SirtSolver(device(), setup)
+            .solve({sinograms, volume, upload(extras.volume_mask, voxels).field_or(1),
+                    upload(extras.ray_mask, rays).field_or(1), upload(extras.min, voxels).field_or(-INFINITY),
+                    upload(extras.max, voxels).field_or(INFINITY)});
     return {download(volume), report};
   }
 
@@ -58,8 +64,14 @@ class SirtTest : public OnEachBackend {
     const std::ptrdiff_t row = setup.iterations + 1;
     for (int i = 0; i < std::ssize(measured); ++i) {
       SCOPED_TRACE("slice " + std::to_string(i));
-      const ReferenceSirt reference{setup.iterations, setup.relaxation, setup.projector.scan.voxel_size, slice_of(extras.volume_mask, i),
-                                    slice_of(extras.ray_mask, i), slice_of(extras.min, i), slice_of(extras.max, i), slice_of(extras.start, i)};
+      const ReferenceSirt reference{setup.iterations,
+                                    setup.relaxation,
+                                    setup.projector.scan.voxel_size,
+                                    slice_of(extras.volume_mask, i),
+                                    slice_of(extras.ray_mask, i),
+                                    slice_of(extras.min, i),
+                                    slice_of(extras.max, i),
+                                    slice_of(extras.start, i)};
       const ReferenceSirt::Result expected = reference.solve(matrix, measured[i]);
       EXPECT_LT(relative_error(got.volumes[i], expected.volume), tolerance());
       const auto norms = got.report.residual_norms.begin() + i * row;
@@ -135,7 +147,8 @@ TEST_P(SirtTest, EachSliceStopsAtItsOwnIteration) {
   setup.tolerance = 0.025;
   const Solution got = solve(setup, measured);
   const Vector norms = ReferenceSirt{.iterations = 40}.solve(SystemMatrix(scan), measured[0]).norms;
-  const auto stop = static_cast<int>(std::ranges::find_if(norms, [&](double norm) { return norm <= setup.tolerance * norms[0]; }) - norms.begin());
+  const auto stop = static_cast<int>(
+      std::ranges::find_if(norms, [&](double norm) { return norm <= setup.tolerance * norms[0]; }) - norms.begin());
   ASSERT_LT(stop, 40);
   EXPECT_EQ(got.report.iterations[0], stop);
   EXPECT_EQ(got.report.iterations[1], 40);

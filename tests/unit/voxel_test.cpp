@@ -62,14 +62,15 @@ TEST_P(VoxelTest, AValueOnAnEdgeGoesToTheUpperBin) {
     values[3] = NAN;
     values[4] = INFINITY;
     const Binning binning = Binning::over(low, high, bins);
-    EXPECT_EQ(device().histogram(upload({values}, extent), kAll, {&binning, 1}), reference_histogram(values, low, high, bins));
+    EXPECT_EQ(device().histogram(upload({values}, extent), kAll, {&binning, 1}),
+              reference_histogram(values, low, high, bins));
   }
 }
 
 TEST_P(VoxelTest, EqualizesEachSliceByItsKeptVoxels) {
   const Extent extent{97, 53, 4};
   std::vector<Vector> values = random_slices(extent, -3, 8);
-  std::fill_n(values[1].begin(), 5000, 0.25);  // mostly one value
+  std::fill_n(values[1].begin(), 5000, 0.25);                                // mostly one value
   for (double& value : values[2]) value = static_cast<float>(value * 3e37);  // a range wider than a float
   values[3][11] = NAN;
   const Vector mask = random_mask(extent.cells(), 0.5);
@@ -110,7 +111,8 @@ TEST_P(VoxelTest, CountsWhatAnOperationFlags) {
   const std::vector<Vector> values = random_slices(extent, -0.1, 1);
   const Slab slab = upload(values, extent);
   const auto is_low = [](double value) { return value < 0.125; };
-  EXPECT_EQ(device().apply(slab, ops::MinusLog{0.125F}), std::ranges::count_if(values[0], is_low) + std::ranges::count_if(values[1], is_low));
+  EXPECT_EQ(device().apply(slab, ops::MinusLog{0.125F}),
+            std::ranges::count_if(values[0], is_low) + std::ranges::count_if(values[1], is_low));
   Vector expected = values[1];
   for (double& value : expected) value = -std::log(std::max(value, 0.125));
   EXPECT_LT(relative_error(download(slab)[1], expected), 1e-6);
