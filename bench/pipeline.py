@@ -30,11 +30,8 @@ def file_to_file(bench: Bench) -> None:
     nibabel.Nifti1Image(np.full((1024, 1024), 60000, np.uint16), np.eye(4)).to_filename(bench.folder / "flat.nii")
     run = bench.run("scan.nii", [{"normalize": {"flats": "flat.nii"}}, "minus_log", *sirt(100)])
     shape = ["--size", 1024, "--angles", 900, "--slices", 128, "--iterations", 50]
-    kernels = (
-        8
-        * 100
-        * json.loads(call(bench.program, "bench", *shape, "--device", bench.device, "--json"))["seconds_per_iteration"]
-    )
+    figures = json.loads(call(bench.program, "bench", *shape, "--device", bench.device, "--json"))
+    kernels = 8 * 100 * figures["seconds_per_iteration"]
     print(f"1024^3 from 900 views: {run.seconds:.2f} s, kernels {kernels:.2f} s, ratio {run.seconds / kernels:.3f}")
     print(run.log)
 
@@ -42,10 +39,9 @@ def file_to_file(bench: Bench) -> None:
 def small_items(bench: Bench) -> None:
     scan = bench.run(bench.projections("scan.nii", 512, 450, 1000), sirt(100))
     items = bench.run(bench.copies(bench.projections("one.nii", 512, 450, 1), 1000), sirt(100))
+    updates = 2 * 512**2 * 450 * 1000 * 100
     for name, run in [("one scan of 1000 slices", scan), ("1000 sinograms", items)]:
-        print(
-            f"{name}: {run.seconds:.2f} s, {2 * 512**2 * 450 * 1e5 / run.seconds / 1e9:.0f} GUPS ({run.gups:.0f} in the solver)"
-        )
+        print(f"{name}: {run.seconds:.2f} s, {updates / run.seconds / 1e9:.0f} GUPS ({run.gups:.0f} in the solver)")
 
 
 def two_ranks(bench: Bench) -> None:
@@ -63,7 +59,8 @@ def ten_times(bench: Bench) -> None:
     for name, inputs in cases.items():
         few, many = (bench.run(files, [*sirt(10), "equalize"], threads=1) for files in inputs)
         print(
-            f"ten times the {name}: {few.seconds:.2f} s to {many.seconds:.2f} s ({many.seconds / few.seconds:.1f} times), "
+            f"ten times the {name}: {few.seconds:.2f} s to {many.seconds:.2f} s "
+            f"({many.seconds / few.seconds:.1f} times), "
             f"{few.peak_mebibytes:.0f} to {many.peak_mebibytes:.0f} MiB"
         )
 
@@ -82,9 +79,7 @@ def cohort(bench: Bench) -> None:
         with h5py.File(bench.folder / f"script-{path.name}.h5", "w") as result:
             result["data"] = equalized.astype(np.float32, copy=False)
     script = time.perf_counter() - start
-    print(
-        f"16 volumes of 256 x 256 x 160: tomobatch {ours:.2f} s, the script {script:.2f} s: {script / ours:.1f} times as fast"
-    )
+    print(f"tomobatch {ours:.2f} s, the script {script:.2f} s: {script / ours:.1f} times as fast")
 
 
 def costs(bench: Bench) -> None:
@@ -101,9 +96,7 @@ def costs(bench: Bench) -> None:
     call(bench.program, "phantom", bench.folder / "large.nii", "--size", "1024,1024,512")
     log = bench.run("large.nii", []).log
     read, write = (float(re.findall(rf"{phase} ([\d.]+) s", log)[0]) for phase in ("read", "write"))
-    print(
-        f"one rank reads {2**31 / read / 1e9:.1f} GB/s (from the page cache) and writes {2**31 / write / 1e9:.1f} GB/s (flushed)"
-    )
+    print(f"a rank reads {2**31 / read / 1e9:.1f} GB/s (cached) and writes {2**31 / write / 1e9:.1f} GB/s (flushed)")
 
 
 CASES: dict[str, Callable[[Bench], None]] = {

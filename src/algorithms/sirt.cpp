@@ -39,12 +39,13 @@ std::vector<float> magnitudes_of(Device& device, const SirtProblem& problem, con
   return magnitudes;
 }
 
-/// A rise counts only well above the best norm so far and above the noise of rounding. The first norm is left out,
-/// since bounds may rightly move a start away from the data.
+/// A rise counts only well above the best norm before it, and above the noise of rounding. Under a bound, a step that
+/// is too long swings between two states, so the last two norms are looked at.
 bool has_diverged(std::span<const float> norms, double measured_norm) {
-  if (norms.size() < 3) return false;
-  const float best = *std::ranges::min_element(norms.subspan(1));
-  return !(norms.back() <= std::max(1.5 * best, 0.01 * measured_norm));
+  const auto has_risen = [&](std::span<const float> up_to) {
+    return !(up_to.back() <= std::max(1.5 * std::ranges::min(up_to), 0.01 * measured_norm));
+  };
+  return has_risen(norms) || (norms.size() > 1 && has_risen(norms.first(norms.size() - 1)));
 }
 
 SirtProblem part_of(const SirtProblem& whole, Range slices) {

@@ -8,6 +8,7 @@
 #include "app/devices.hpp"
 #include "core/stopwatch.hpp"
 #include "core/text.hpp"
+#include "cuda/gpu_device.hpp"
 
 namespace tomobatch {
 namespace {
@@ -144,6 +145,13 @@ void bench_command(const BenchOptions& options) {
   Seat seat = assign_seats(here, choose_device(options.device, here) == DeviceKind::gpu)[0];
   seat.threads = options.threads.value_or(seat.threads);
   const std::unique_ptr<Device> device = open_device(seat);
+  const Scan scan = scan_of(options);
+  const std::size_t needed = 2 * (scan.volume_extent(options.slices).bytes() +
+                                  (options.stage == "sirt" ? scan.ray_extent(options.slices).bytes() : 0));
+  if (const std::size_t available = seat.gpu ? gpu::free_bytes(*seat.gpu) : seat.host_memory; needed > available) {
+    throw ResourceError(fmt::format("this size needs about {}, but {} is available. Lower --slices",
+                                    format_bytes(needed), format_bytes(available)));
+  }
   Figures figures;
   figures.add("device", device->name());
   figures.add("size", options.size);

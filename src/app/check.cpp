@@ -43,6 +43,7 @@ DryRun::DryRun(const JobOptions& options, int ranks)
       machine_(machine_for(job_, ranks)),
       batch_(plan_batch(planner_, machine_)) {
   find_earlier_work(batch_, planner_, options.overwrite);
+  fail_what_cannot_fit(batch_, machine_);
   share_out(batch_, ranks);
 }
 
@@ -50,10 +51,11 @@ void DryRun::print_shape(std::size_t place) const {
   std::vector<const Entry*> entries;
   std::vector<std::string> names;
   for (const Entry& entry : batch_.entries) {
-    if (entry.state == Entry::State::failed || entry.shape != place) continue;
+    if (entry.state != Entry::State::pending || entry.shape != place) continue;
     entries.push_back(&entry);
     if (entries.size() <= kNamesShown + 1) names.push_back(entries.size() <= kNamesShown ? entry.item.name : "...");
   }
+  if (entries.empty()) return;
   const Shape& shape = batch_.shapes[place];
   const ItemPlan plan = planner_.plan(entries[0]->item);
   log::note(fmt::format("\n{}: {}", count_of(std::ssize(entries), "item"), join(names, ", ")));

@@ -47,7 +47,9 @@ void show_result(const fs::path& path) {
 }  // namespace
 
 void info_command(const fs::path& path) {
-  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) throw JobError("there is no file " + path.string());
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return info_command(path / "index.h5");
+  if (!fs::is_regular_file(path, ignored)) throw JobError("there is no file " + path.string());
   if (!is_hdf5(path)) return show_input(path);
   const std::vector<IndexRow> rows = read_index(path);
   if (rows.empty()) return show_result(path);

@@ -103,7 +103,7 @@ struct Invert {
   }
 };
 
-/// Averages the lines of each slice of `source` into one line.
+/// Averages the lines of each slice of `source` into one line, leaving out values that are not finite.
 struct MeanOfLines {
   const float* source;
   Extent extent;  // of the source
@@ -111,8 +111,13 @@ struct MeanOfLines {
   TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
     const float* first = source + at.slice * extent.cells() + at.column;
     double sum = 0;
-    for (Index line = 0; line < extent.lines; ++line) sum += first[line * extent.columns];
-    return static_cast<float>(sum / static_cast<double>(extent.lines));
+    int count = 0;
+    for (Index line = 0; line < extent.lines; ++line) {
+      const float value = first[line * extent.columns];
+      sum += is_finite(value) ? value : 0;
+      count += is_finite(value) ? 1 : 0;
+    }
+    return static_cast<float>(sum / count);
   }
 };
 

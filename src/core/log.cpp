@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <mutex>
 
@@ -34,7 +36,14 @@ void note(std::string_view message) { print(std::cout, "", message); }
 void warning(std::string_view message) { print(std::cerr, "warning: ", message); }
 void error(std::string_view message) { print(std::cerr, "error: ", message); }
 
-bool is_terminal() { return isatty(STDOUT_FILENO) == 1; }
+bool is_terminal() {
+  if (isatty(STDOUT_FILENO) != 1) return false;
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return true;
+  // mpirun gives each rank a terminal even when its own output goes to a file.
+  std::error_code ignored;
+  const std::string target = std::filesystem::read_symlink("/proc/" + std::to_string(getppid()) + "/fd/1", ignored);
+  return target.starts_with("/dev/pts/") || target.starts_with("/dev/tty");
+}
 
 void set_status(std::string line) {
   const std::scoped_lock lock(mutex);

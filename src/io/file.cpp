@@ -84,6 +84,12 @@ void File::sync() const {
   if (fdatasync(descriptor_) != 0 && errno != EINVAL) throw_file_error(path_, "write it out", errno);
 }
 
+bool has_size(const fs::path& path, std::uint64_t bytes) {
+  std::error_code error;
+  const std::uint64_t size = fs::file_size(path, error);
+  return !error && size >= bytes;
+}
+
 void make_folders(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);

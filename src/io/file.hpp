@@ -41,6 +41,8 @@ class File {
   int descriptor_;
 };
 
+/// True if the file exists with at least this many bytes.
+bool has_size(const fs::path& path, std::uint64_t bytes);
 void make_folders(const fs::path& folder);
 void remove_tree(const fs::path& path);
 /// Makes the folder's entries durable.

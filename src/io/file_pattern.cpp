@@ -27,7 +27,7 @@ bool is_literal(const fs::path& folder, const std::string& part) {
 }
 
 void collect(const fs::path& base, const fs::path& relative, std::span<const std::string> parts,
-             std::set<fs::path>& found) {
+             std::set<std::string>& found) {
   const fs::path here = relative.empty() ? base : base / relative;
   if (parts.empty()) {
     // A broken link counts, so that it fails by name and does not go missing in silence.
@@ -59,11 +59,11 @@ std::vector<Match> match_files(const fs::path& folder, const std::string& patter
   fs::path base = folder;
   for (; parts.size() > 1 && is_literal(base, parts[0]); parts = parts.subspan(1)) base /= parts[0];
 
-  std::set<fs::path> found;
+  std::set<std::string> found;
   collect(base, {}, parts, found);
   std::vector<Match> matches;
   matches.reserve(found.size());
-  for (const fs::path& relative : found) matches.push_back({base / relative, relative});
+  for (const std::string& relative : found) matches.push_back({base / relative, relative});
   return matches;
 }
 

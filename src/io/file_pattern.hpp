@@ -8,8 +8,8 @@
 namespace tomobatch {
 
 struct Match {
-  fs::path path;
-  fs::path relative;  // below the pattern's last folder without a wildcard
+  std::string path;
+  std::string relative;  // below the pattern's last folder without a wildcard
 };
 
 /// The files that a pattern with *, ?, [...] and ** names, sorted. As in a shell, wildcards pass over hidden files.

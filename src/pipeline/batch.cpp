@@ -13,10 +13,6 @@ namespace {
 
 constexpr std::size_t kMostWarnings = 20;
 
-struct TooLarge : ItemError {
-  using ItemError::ItemError;
-};
-
 /// Equal for items whose plans differ in nothing but the affine.
 std::string shape_key(const ItemPlan& plan) {
   return fmt::format("{} {} {}", fmt::join(plan.input.shape, " "), name_of(plan.input.array.type),
@@ -31,13 +27,7 @@ Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
   const auto cap = static_cast<Index>(job.resources.optional_number("slab_slices").value_or(1e9));
   shape.slab_slices = std::min(cap, slab_limit(plan, machine.model, machine.budget.bytes, false));
   shape.batch_slices = std::min(cap, slab_limit(plan, machine.model, machine.budget.bytes, true));
-  if (shape.slab_slices == 0) {
-    throw TooLarge(
-        fmt::format("{}: one slice needs {} of {} memory, but {} allows {}. Allow more, or use a smaller grid",
-                    plan.input.header_path.string(), format_bytes(footprint_of(plan, machine.model, 1, false).peak),
-                    machine.model.kind == DeviceKind::gpu ? "GPU" : "host", machine.budget.origin,
-                    format_bytes(machine.budget.bytes)));
-  }
+  shape.one_slice_bytes = footprint_of(plan, machine.model, 1, false).peak;
   const auto slice_bytes = [&](int stage) {
     return static_cast<double>(plan.layout_before(stage).extent.with_slices(1).bytes());
   };
@@ -82,8 +72,7 @@ std::vector<IndexRow> Batch::index_rows() const {
 Batch plan_batch(const Planner& planner, const Machine& machine) {
   Batch batch{.warnings = planner.job().warnings};
   std::map<std::string, std::size_t> shape_places;
-  std::size_t mismatched = 0;
-  std::size_t too_large = 0;
+  std::string mismatch;
   for (Item& item : list_items(planner.job())) {
     throw_if_stopped();
     Entry& entry = batch.entries.emplace_back(Entry{std::move(item)});
@@ -104,14 +93,26 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
     } catch (const ItemError& error) {
       entry.state = Entry::State::failed;
       entry.error = error.what();
-      mismatched += dynamic_cast<const MismatchError*>(&error) != nullptr ? 1 : 0;
-      too_large += dynamic_cast<const TooLarge*>(&error) != nullptr ? 1 : 0;
+      if (mismatch.empty() && dynamic_cast<const MismatchError*>(&error) != nullptr)
+        mismatch = fmt::format("{} (item {})", entry.error, entry.item.name);
     }
   }
-  const Entry& first = batch.entries.front();
-  if (mismatched == batch.entries.size()) throw JobError(fmt::format("{} (item {})", first.error, first.item.name));
-  if (too_large == batch.entries.size()) throw ResourceError(first.error);
+  if (!mismatch.empty() && batch.count(Entry::State::pending) == 0) throw JobError(mismatch);
   return batch;
+}
+
+void fail_what_cannot_fit(Batch& batch, const Machine& machine) {
+  std::string last_error;
+  for (Entry& entry : batch.entries) {
+    if (entry.state != Entry::State::pending || batch.shape_of(entry).slab_slices > 0) continue;
+    entry.state = Entry::State::failed;
+    last_error = entry.error = fmt::format(
+        "{}: one slice needs {} of {} memory, but {} allows {}. Allow more, or use a smaller grid", entry.item.path,
+        format_bytes(batch.shape_of(entry).one_slice_bytes), machine.model.kind == DeviceKind::gpu ? "GPU" : "host",
+        machine.budget.origin, format_bytes(machine.budget.bytes));
+  }
+  if (!last_error.empty() && batch.count(Entry::State::failed) == std::ssize(batch.entries))
+    throw ResourceError(last_error);
 }
 
 void share_out(Batch& batch, int ranks) {

@@ -16,6 +16,7 @@ struct Shape {
   std::vector<double> pass_work;  // estimated seconds for a slice
   std::uint64_t result_bytes = 0;
   std::uint64_t scratch_bytes = 0;
+  std::size_t one_slice_bytes = 0;  // of device memory
 
   bool fits_one_task() const { return volumes == 1 ? slices <= slab_slices : volumes * slices <= batch_slices; }
   double work_of(const Share& share) const;
@@ -58,9 +59,12 @@ struct Batch {
   std::vector<IndexRow> index_rows() const;
 };
 
-/// Reads every header. An item that cannot be planned has failed. If the job or the memory suits none of the items,
-/// this throws JobError or ResourceError instead.
+/// Reads every header. An item that cannot be planned has failed, but if the job suits none of the readable ones,
+/// this throws JobError instead.
 Batch plan_batch(const Planner& planner, const Machine& machine);
+
+/// Fails the pending items of which not one slice fits. Throws ResourceError instead if that leaves no item at all.
+void fail_what_cannot_fit(Batch& batch, const Machine& machine);
 
 /// Cuts slabs smaller where that gives every rank a share of what is pending.
 void share_out(Batch& batch, int ranks);

@@ -31,12 +31,25 @@ std::optional<std::string> examine_result(Entry& entry, const fs::path& path, co
   }
 }
 
-bool has_work_files(const Entry& entry, const Planner& planner) {
+/// An interrupted copy of the directory can leave a journal whose files are missing or short.
+bool has_work_files(const Entry& entry, const Planner& planner, const ResultOffsets& offsets) {
   const OutputPaths& paths = planner.paths();
-  const std::vector<int> stages = planner.plan(entry.item).scratch_stages();
-  return fs::exists(paths.partial(entry.item)) &&
-         (entry.inflated_bytes == 0 || fs::exists(paths.inflated(entry.item))) &&
-         std::ranges::all_of(stages, [&](int stage) { return fs::exists(paths.scratch(entry.item, stage)); });
+  const ItemPlan plan = planner.plan(entry.item);
+  const std::uint64_t end =
+      std::max(plan.result_array({}, offsets.data).end_offset(), offsets.residual + plan.residual_bytes());
+  const auto has_scratch = [&](int stage) {
+    return has_size(paths.scratch(entry.item, stage), plan.scratch_array({}, stage).end_offset());
+  };
+  return has_size(paths.partial(entry.item), end) && std::ranges::all_of(plan.scratch_stages(), has_scratch) &&
+         (entry.inflated_bytes == 0 || has_size(paths.inflated(entry.item), entry.inflated_bytes));
+}
+
+bool is_foreign(const fs::path& collection) {
+  try {
+    return fs::exists(collection) && read_index(collection).empty();
+  } catch (const ItemError&) {
+    return true;
+  }
 }
 
 /// The same for unfinished work. That of an input that has been replaced is worth nothing, and starts over.
@@ -48,7 +61,7 @@ std::optional<std::string> examine_journal(Entry& entry, const Shape& shape, con
   if (!journal) return std::nullopt;
   const std::string& stored = journal->header().recipe;
   if (stored == recipe) {
-    entry.resumes = has_work_files(entry, planner);
+    entry.resumes = has_work_files(entry, planner, journal->header().offsets);
     for (const Share& share : shares) entry.work_done += entry.resumes ? shape.work_of(share) : 0;
   } else if (!shares.empty() && have_same_input(stored, recipe)) {
     return fmt::format("the unfinished work on {}: {}", entry.item.name, describe_changes(stored, recipe));
@@ -76,12 +89,13 @@ void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite) {
     if (!conflict) conflict = unfinished;
     if (conflict && ++conflict_count <= Index{kConflictsShown}) conflicts.push_back(*conflict);
   }
-  if (const Settings& output = planner.job().output; output.has("merged")) {
-    const fs::path merged = planner.paths().directory() / output.text("merged");
-    if (fs::exists(merged) && (!is_hdf5(merged) || read_index(merged).empty())) {
-      conflicts.push_back(merged.string() + ": it is not a merged file of tomobatch");
-      ++conflict_count;
-    }
+  std::vector<fs::path> collections{planner.paths().index()};
+  if (const Settings& output = planner.job().output; output.has("merged"))
+    collections.push_back(planner.paths().directory() / output.text("merged"));
+  for (const fs::path& path : collections) {
+    if (!is_foreign(path)) continue;
+    conflicts.push_back(path.string() + ": it is not an index or merged file of tomobatch");
+    ++conflict_count;
   }
   if (conflicts.empty() || overwrite) return;
   if (conflict_count > std::ssize(conflicts))

@@ -53,10 +53,13 @@ StoredArray ItemPlan::result_array(const fs::path& path, std::uint64_t offset) c
           .axes = result().domain == Domain::projections ? kProjectionAxes : AxisOrder{}};
 }
 
+std::uint64_t ItemPlan::residual_bytes() const {
+  return Extent{solver() != nullptr ? solver()->residual_columns() : 0, start.extent.slices, start.volumes()}.bytes();
+}
+
 std::uint64_t ItemPlan::result_bytes() const {
   constexpr std::uint64_t kStructure = 20 << 10;
-  const Extent residual{solver() != nullptr ? solver()->residual_columns() : 0, 1, start.extent.slices};
-  return kStructure + (result().extent.bytes() + residual.bytes()) * start.volumes();
+  return kStructure + result().extent.bytes() * start.volumes() + residual_bytes();
 }
 
 Planner::Planner(const Job& job) : job_(job), paths_(job.directory) {
@@ -75,7 +78,10 @@ Planner::Planner(const Job& job) : job_(job), paths_(job.directory) {
   mistakes.raise();
   recipe_ = recipe_of(job, side_files_);
   for (auto& [path, file] : side_files_) {
-    if (!file.array.compressed) continue;
+    if (!file.array.compressed) {
+      in_place_.emplace_back(file, file.fingerprint());
+      continue;
+    }
     const fs::path copy = paths_.side_copies() / (hash_of(path.string() + file.fingerprint()) + ".raw");
     originals_.emplace(copy, std::exchange(file.array, file.array.inflated_at(copy)));
   }
@@ -115,7 +121,14 @@ ResultHeader Planner::result_header(const Item& item, const ItemPlan& plan, cons
 void Planner::inflate_side_files() const {
   for (const auto& [copy, original] : originals_) {
     make_folders(paths_.side_copies());
-    if (!fs::exists(copy)) inflate_file(original.path, original.end_offset(), copy);
+    if (!has_size(copy, original.end_offset())) inflate_file(original.path, original.end_offset(), copy);
+  }
+}
+
+void Planner::require_same_side_files() const {
+  for (const auto& [file, fingerprint] : in_place_) {
+    if (file.fingerprint() != fingerprint)
+      throw ResourceError(file.array.path.string() + ": it changed during the run. Run again when it is complete");
   }
 }
 

@@ -32,6 +32,7 @@ struct ItemPlan {
 
   StoredArray scratch_array(const fs::path& path, int stage) const;
   StoredArray result_array(const fs::path& path, std::uint64_t offset) const;
+  std::uint64_t residual_bytes() const;
   std::uint64_t result_bytes() const;
 };
 
@@ -51,12 +52,15 @@ class Planner {
   /// Plans read a compressed side file from a plain copy, which one rank must make before any work.
   void inflate_side_files() const;
   std::uint64_t missing_side_copy_bytes() const;
+  /// Throws ResourceError if a side file that is read in place is no longer the one in the recipe.
+  void require_same_side_files() const;
 
  private:
   const Job& job_;
   OutputPaths paths_;
   std::map<fs::path, NiftiFile> side_files_;
-  std::map<fs::path, StoredArray> originals_;  // by the path of their plain copy
+  std::map<fs::path, StoredArray> originals_;                // by the path of their plain copy
+  std::vector<std::pair<NiftiFile, std::string>> in_place_;  // with their fingerprints
   std::string recipe_;
 };
 

@@ -29,7 +29,9 @@ std::vector<Item> list_items(const Job& job) {
   std::map<std::string, std::size_t> places;
   for (const std::string& pattern : job.patterns) {
     const std::vector<Match> matches = match_files(job.folder, pattern);
-    if (matches.empty()) {
+    if (std::error_code ignored; fs::is_directory(job.folder / pattern, ignored)) {
+      mistakes.add(where, "input.files", fmt::format("{0} is a folder. Name its files, such as {0}/*.nii.gz", pattern));
+    } else if (matches.empty()) {
       mistakes.add(where, "input.files",
                    fmt::format("no file matches {}. Relative paths start at the job file's folder",
                                (job.folder / pattern).string()));
@@ -37,7 +39,7 @@ std::vector<Item> list_items(const Job& job) {
     for (const Match& match : matches) {
       const fs::path name = without_nifti_extension(match.relative).lexically_normal();
       const auto refuse = [&](const std::string& reason) {
-        mistakes.add(where, "input.files", fmt::format("{} {}", match.path.string(), reason));
+        mistakes.add(where, "input.files", fmt::format("{} {}", match.path, reason));
       };
       const auto [place, is_new] = places.emplace(name, items.size());
       if (is_new) items.push_back({name, match.path});

@@ -30,7 +30,7 @@ void ProgressDisplay::update(std::span<const Usage> ranks, const Batch& batch) {
   double work = 0;
   for (const Usage& usage : ranks) work += usage.work;
   const double share = std::min(1.0, work / total_work_);
-  const bool on_terminal = log::is_terminal();
+  static const bool on_terminal = log::is_terminal();
   if (!on_terminal && waited < (share >= share_shown_ + 0.1 ? 2 : 300)) return;
   since_shown_ = {};
   share_shown_ = share;

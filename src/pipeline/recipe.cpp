@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <regex>
+
 #include "core/text.hpp"
 #include "io/yaml.hpp"
 
@@ -41,6 +43,10 @@ std::map<std::string, std::string> lines_of(const std::string& recipe) {
     lines[line.substr(0, colon)] = trim(line.substr(colon + 1));
   }
   return lines;
+}
+
+std::string without_times(const std::string& line) {
+  return std::regex_replace(line, std::regex("modified [^,]*,"), "");
 }
 
 template <class T>
@@ -107,7 +113,10 @@ std::string describe_changes(const std::string& stored, const std::string& wante
   std::vector<std::string> changes;
   for (const auto& [key, old] : before) {
     const std::string& value = now.try_emplace(key, "at its default").first->second;
-    if (value != old) changes.push_back(fmt::format("{} was {} and is now {}", key, old, value));
+    if (value == old) continue;
+    changes.push_back(without_times(value) == without_times(old)
+                          ? key + " has a new modification time, though its size and both its ends are the same"
+                          : fmt::format("{} was {} and is now {}", key, old, value));
   }
   return join(changes, "; ");
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "core/log.hpp"
 #include "core/stop.hpp"
 #include "core/text.hpp"
@@ -34,6 +36,17 @@ void tidy_work_folder(const Batch& batch, const OutputPaths& paths) {
   if (fs::is_empty(paths.work())) remove_tree(paths.work());
 }
 
+/// Work on an input that the job no longer names is kept, since the job may name it again.
+void warn_of_orphans(const Batch& batch, const OutputPaths& paths) {
+  if (!fs::exists(paths.work())) return;
+  std::set<fs::path> folders{fs::directory_iterator(paths.work()), fs::directory_iterator()};
+  folders.erase(paths.side_copies());
+  for (const Entry& entry : batch.entries) folders.erase(paths.folder(entry.item));
+  for (const fs::path& folder : folders)
+    log::warning(folder.string() +
+                 " is unfinished work on an item that is not in this job. Delete it to free its space");
+}
+
 void gather(const Batch& batch, const Planner& planner) {
   const OutputPaths& paths = planner.paths();
   const std::vector<IndexRow> rows = batch.index_rows();
@@ -52,14 +65,17 @@ ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& rank
                      const Stopwatch& since_start) {
   const OutputPaths& paths = planner.paths();
   Batch batch = plan_batch(planner, machine);
+  if (!fs::exists(paths.directory())) fail_what_cannot_fit(batch, machine);  // before anything is written
   make_folders(paths.directory());
   const RunLock lock = RunLock::take(paths.lock());
   find_earlier_work(batch, planner, overwrite);
+  fail_what_cannot_fit(batch, machine);
   const Index skipped = batch.count(Entry::State::done);
   share_out(batch, machine.ranks);
   tidy_work_folder(batch, paths);
   disk_need(batch, planner, machine.ranks).require(paths.directory());
   announce(batch, machine);
+  warn_of_orphans(batch, paths);
 
   make_folders(paths.temporary());
   if (batch.count(Entry::State::pending) > 0) planner.inflate_side_files();

@@ -50,12 +50,15 @@ RunningTask::RunningTask(Task task, const Planner& planner, Device& device)
   }
   for_each_sound([&](Running& running) {
     throw_if_stopped();
-    const Assignment& assignment = running.assignment;
-    running.plan = planner.plan(assignment.item);
-    if (hash_of(planner.recipe(running.plan.fingerprint)) != assignment.recipe_hash) {
-      throw ItemError(assignment.item.path + ": it, or the job, changed during the run. Run again when it is complete");
-    }
+    running.plan = planner.plan(running.assignment.item);
+    require_same_recipe(running, running.plan.fingerprint);
   });
+}
+
+void RunningTask::require_same_recipe(const Running& running, const std::string& fingerprint) const {
+  if (hash_of(planner_.recipe(fingerprint)) == running.assignment.recipe_hash) return;
+  throw ItemError(running.assignment.item.path +
+                  ": it, or the job, changed during the run. Run again when it is complete");
 }
 
 void RunningTask::fail_all() {
@@ -120,6 +123,9 @@ void RunningTask::load_item(Running& running) {
     }
   }
   source->verify();
+  // Only now is it certain that what was read belongs to the recipe.
+  require_same_recipe(running, running.plan.input.fingerprint());
+  planner_.require_same_side_files();
   device_.synchronize();
 }
 
@@ -179,6 +185,7 @@ void RunningTask::finish_pass(Running& running) {
   SlabRecord& record = running.outcome.record;
   for (Part& part : running.parts) {
     Piece& piece = part.piece;
+    if (!piece.error.empty()) throw ItemError(piece.error);
     if (pass.end_stage < plan.stage_count()) {
       enter_stage(running, part, pass.end_stage);
       record.tally = plan.stages[pass.end_stage]->gather(device_, piece);

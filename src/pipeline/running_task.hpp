@@ -49,6 +49,7 @@ class RunningTask {
   template <class Action>
   double for_each_sound(Action action);
   void charge(double seconds);
+  void require_same_recipe(const Running& running, const std::string& fingerprint) const;
 
   StoredArray source_of(const Running& running) const;
   void load_item(Running& running);

@@ -124,6 +124,9 @@ class Sirt final : public Stage {
     const auto norms = report.residual_norms.begin();
     piece.residual.assign(norms + slices.first * residual_columns(), norms + slices.end() * residual_columns());
     for (Index slice = slices.first; slice < slices.end(); ++slice) {
+      if (!std::isfinite(norms[slice * residual_columns() + report.iterations[slice]])) {
+        piece.error = "sirt: the solve diverged until its values overflowed. Lower relaxation or subsets";
+      }
       piece.note("sirt: non-finite measurements, left out", report.non_finite[slice]);
       piece.note("sirt: the residual rose, so the solve diverged. Lower relaxation or subsets. Slices",
                  report.diverged[slice] ? 1 : 0);

@@ -39,6 +39,7 @@ struct Piece {
   std::vector<Tally> tallies;  // of the whole volume, from the running stage's rounds so far
   Notes notes;
   std::vector<float> residual;
+  std::string error;  // fails this piece's item, and not those that share its launch
 
   void note(const std::string& warning, Index count) {
     if (count > 0) notes[warning] += count;

@@ -69,7 +69,7 @@ def test_a_terminal_gets_a_bar_and_a_log_plain_lines(work):
     work.save("scan.nii", random_array(8, 24, 8))
     work.job("scan.nii", ["sirt"], slab_slices=1)
     slow = {"write_delay": 90}
-    log = work.run(faults=slow)
+    log = work.run(faults=slow, ranks=1)
     assert "progress: " in log
     assert "\r" not in log
     ours, theirs = pty.openpty()

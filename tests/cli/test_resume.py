@@ -4,6 +4,7 @@ import shutil
 import signal
 import time
 
+import numpy as np
 import pytest
 from harness import random_array
 
@@ -176,12 +177,13 @@ def test_a_changed_job_or_input_is_named_and_needs_overwrite(work):
     assert clean != work.results() == work.results("fresh")
 
 
-def test_a_foreign_file_in_a_results_place_is_kept(work):
+@pytest.mark.parametrize("name", ["large.h5", "index.h5"])
+def test_a_foreign_file_in_a_results_place_is_kept(work, name):
     prepare(work)
     work.out.mkdir()
-    (work.out / "large.h5").write_text("precious")
+    (work.out / name).write_text("precious")
     assert "--overwrite" in work.run(status=2)
-    assert (work.out / "large.h5").read_text() == "precious"
+    assert (work.out / name).read_text() == "precious"
 
 
 def test_unfinished_work_is_kept_from_another_job_and_dropped_for_another_input(work):
@@ -195,3 +197,46 @@ def test_unfinished_work_is_kept_from_another_job_and_dropped_for_another_input(
     assert "resuming" not in work.run()
     work.run(into="fresh")
     assert work.results() == work.results("fresh")
+
+
+@pytest.mark.parametrize("name", ["before-stage-3.raw", "input.raw", "result.partial"])
+def test_work_that_was_copied_in_part_starts_over(work, name):
+    clean = prepare(work)
+    work.run(status=-signal.SIGKILL, faults={"signal_at": changes_in_a_clean_run(work) // 2})
+    os.truncate(next(work.out.glob(f".work/*/{name}")), 5000)
+    assert "resuming" not in work.run()
+    assert work.results() == clean
+
+
+def test_a_side_file_that_changes_during_a_run_ends_it(work):
+    work.save("scan.nii", random_array(8, 50, 8))
+    work.save("flat.nii", np.ones((8, 50), np.float32))
+    work.job("scan.nii", [{"normalize": {"flats": "flat.nii"}}], slab_slices=1)
+    with work.start(faults={"write_delay": 100}) as running:
+        while "to do" not in (line := running.stdout.readline()):
+            assert line
+        with open(work.folder / "flat.nii", "r+b") as flat:
+            flat.seek(400)
+            flat.write(b"changed!")
+        assert "flat.nii: it changed during the run" in running.communicate()[0]
+    assert running.returncode == 1
+    assert work.results() == {}
+
+
+def test_finished_items_outlast_a_bad_job_and_too_little_memory(work):
+    prepare(work)
+    (work.folder / "in/bad.nii").write_text("x")
+    work.run(status=1)
+    work.run("--set", "geometry.angles.count=99", status=2)
+    work.run("--set", "resources.host_memory=1KiB", status=1)
+    assert work.statuses() == {"bad": "failed", "large": "done"}
+    os.utime(work.folder / "in/large.nii.gz")
+    assert "input has a new modification time" in work.run(status=2)
+
+
+def test_work_on_an_item_that_left_the_job_is_kept_and_named(work):
+    prepare(work)
+    work.run(status=-signal.SIGKILL, faults={"signal_at": changes_in_a_clean_run(work) // 2})
+    (work.folder / "in/large.nii.gz").rename(work.folder / "in/renamed.nii.gz")
+    assert "not in this job" in work.run()
+    assert list(work.out.glob(".work/*/journal"))

@@ -132,6 +132,12 @@ def test_divergence_is_reported(both):
     both.job("scan.nii", [{"sirt": {"iterations": 30, "relaxation": 2.5}}])
     assert "diverged" in both.run()
     assert "diverged" in tomobatch("info", both.out / "scan.h5")
+    for iterations in [1, 20, 21]:
+        assert "diverged" in both.run(
+            "--set", f"sirt={{iterations: {iterations}, relaxation: 3, min: 0}}", "--overwrite"
+        )
+    if both.device == "cpu":  # the tensor cores' operands saturate instead
+        assert "overflowed" in both.run("--set", "sirt={iterations: 99, relaxation: 10}", "--overwrite", status=1)
 
 
 def test_equalization_before_and_after_sirt_spans_the_ranks(both):
