@@ -4,7 +4,7 @@ import json
 import re
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import h5py
@@ -52,7 +52,7 @@ def two_ranks(bench: Bench) -> None:
 
 def ten_times(bench: Bench) -> None:
     small = bench.projections("small.nii", 128, 100, 16)
-    cases = {
+    cases: dict[str, Sequence[object]] = {
         "slices": [bench.projections(f"{slices}.nii", 128, 100, slices) for slices in (320, 3200)],
         "files": [bench.copies(small, count) for count in (20, 200)],
     }
@@ -84,8 +84,8 @@ def cohort(bench: Bench) -> None:
 
 def costs(bench: Bench) -> None:
     """What docs/scaling.md projects from."""
-    tiny = bench.projections("tiny.nii", 4, 4, 2000)
-    few, many = (bench.run(tiny, [], 2, slab_slices=slices).seconds for slices in (2000, 1))
+    call(bench.program, "phantom", bench.folder / "tiny.nii", "--size", "4,4,2000")
+    few, many = (bench.run("tiny.nii", [], 2, slab_slices=slices).seconds for slices in (2000, 1))
     print(f"queue: {(many - few) / 2:.3f} ms a slab, with its journal record")
     one = bench.projections("one.nii", 4, 4, 1)
     pattern = bench.copies(one, 5000)

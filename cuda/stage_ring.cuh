@@ -68,8 +68,8 @@ class StageRing {
   /// weights are zero, but zero times NaN is not, so the rows start as zeros.
   __device__ void reset(int filling_warps, void* rows, int bytes) {
     if (threadIdx.x < kMaxStages) {
-      initialize(full_[threadIdx.x], filling_warps);
-      initialize(empty_[threadIdx.x], blockDim.x / 32);
+      initialize(full_[threadIdx.x], 2 * 32 * filling_warps);  // each thread, and its copies
+      initialize(empty_[threadIdx.x], blockDim.x);
     }
     for (int i = threadIdx.x; i < bytes / 16; i += blockDim.x) static_cast<int4*>(rows)[i] = int4{};
   }
@@ -78,7 +78,7 @@ class StageRing {
     if (at.lap > 0) wait(empty_[at.stage], at.lap - 1);
   }
   __device__ void end_filling(Cursor at) {
-    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&full_[at.stage])) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&full_[at.stage])) : "memory");
     arrive(full_[at.stage]);
   }
   __device__ void begin_reading(Cursor at) { wait(full_[at.stage], at.lap); }
@@ -90,11 +90,8 @@ class StageRing {
   }
 
   __device__ static void arrive(std::uint64_t& barrier) {
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) {
-      asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier))
-                   : "memory");
-    }
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier))
+                 : "memory");
   }
 
   __device__ static void wait(std::uint64_t& barrier, unsigned lap) {

@@ -202,6 +202,7 @@ class ForwardWarp {
         products > 0 && other_products > 0 && max(last, other_last) - min(first, other_first) < kForwardDepth;
     const int origin = shared ? min(first, other_first) : first;
     const int row = (lane() & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(line);
+    __syncwarp();  // all lanes are done with the last table
     if (tile == 0) {
       tables_.windows[warp()][lane()] = {static_cast<float>(origin), row * kRowBytes, other_first - origin,
                                          shared ? kShared : products | other_products << 16};
@@ -293,6 +294,7 @@ __global__ void __launch_bounds__(kForwardRays, 1)
 
   ForwardWarp<kLanes> warp(launch, block, tables, shared_address(ring_rows));
   warp.march();
+  __syncwarp();
   // A warp's table has served its purpose, and has room for its sums.
   static_assert(sizeof(tables.windows[0]) >= kLanes * sizeof(float));
   const auto warp_squares = [&](int index) { return reinterpret_cast<float*>(tables.windows[index]); };

@@ -12,9 +12,10 @@
 #SBATCH --ntasks-per-node=4
 #SBATCH --gres=gpu:4
 
-# Slurm's warning of the time limit does not reach mpirun by itself, so this shell takes it and passes it on.
+# Slurm's warning of the time limit does not reach mpirun, and not every mpirun would pass it on. So this shell takes
+# it and hands it to mpirun's children, the ranks.
 launcher=
-trap 'kill -USR1 $launcher' USR1
+trap 'pkill -USR1 -P $launcher' USR1
 mpirun --bind-to none "${TOMOBATCH:-tomobatch}" run "$@" &
 launcher=$!
 while

@@ -12,6 +12,7 @@ void equalize(Device& device, SlabView slab, std::span<const Binning> binnings, 
   for (std::size_t map = 0; map < binnings.size(); ++map) {
     const auto histogram = counts.subspan(map * bins, bins);
     const auto total = static_cast<double>(std::max<std::uint64_t>(1, std::reduce(histogram.begin(), histogram.end())));
+    levels.push_back(static_cast<float>(static_cast<double>(histogram[0]) / total));
     std::uint64_t below = 0;
     for (const std::uint64_t count : histogram) {
       below += count;

@@ -17,7 +17,7 @@ constexpr std::string_view kBody = R"(
 # Near the time limit, pass Slurm's warning on. The run stops, and the job goes back into the queue to resume.
 warned=0
 launcher=
-trap 'warned=1; kill -USR1 $launcher' USR1
+trap 'warned=1; {} $launcher' USR1
 {} &
 launcher=$!
 while wait $launcher; status=$?; kill -0 $launcher 2>/dev/null; do :; done
@@ -93,7 +93,9 @@ std::string batch_script(const Request& request, const Site& site, const JobOpti
   }
   std::ranges::copy(site.launcher.texts("flags"), std::back_inserter(words));
   std::ranges::copy(options.run_command(), std::back_inserter(words));
-  return script + fmt::format(kBody, shell_command(words), site.slurm.integer("restarts"));
+  // Not every mpirun passes the signal on, so there it goes to the ranks on this node, and they tell the others.
+  const char* pass_on = words[0] == "srun" ? "kill -USR1" : "pkill -USR1 -P";
+  return script + fmt::format(kBody, pass_on, shell_command(words), site.slurm.integer("restarts"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 
 #include "core/extent.hpp"
@@ -35,13 +36,20 @@ struct Binning {
   double width;
   double per_width;
   int bins;
+  float least;  // the range as floats, perhaps a little wider
+  float most;
 
   /// A range without width, or without values, is widened by half a unit to each side, as in NumPy.
   static Binning over(double low, double high, int bins) {
     if (!(low <= high)) low = high = 0;
     const double margin = low == high ? at_least(0.5, std::abs(low) * 1e-6) : 0;
     const double width = (high - low + 2 * margin) / bins;
-    return {low - margin, width, 1 / width, bins};
+    return {low - margin,
+            width,
+            1 / width,
+            bins,
+            static_cast<float>(at_least<double>(low - 2 * margin, -FLT_MAX)),
+            static_cast<float>(at_most<double>(high + 2 * margin, FLT_MAX))};
   }
 
   TOMOBATCH_PORTABLE double edge(double index) const {
@@ -52,12 +60,25 @@ struct Binning {
 #endif
   }
 
-  /// A value on an edge goes to the upper bin; one outside the range (or NaN) goes to an outermost bin.
+  /// The edge nearest to a value, which is first brought into the range (NaN to its start). Choices are made in
+  /// floats and integers, since those in double would halve a vector's worth.
+  struct Place {
+    double value;
+    double position;  // in bins from the start, plus a half
+    int edge;
+  };
+  TOMOBATCH_PORTABLE Place place_of(float value) const {
+    const double inside = at_most(value > least ? value : least, most);
+    const double position = (inside - low) * per_width + 0.5;
+    return {inside, position, at_most(at_least(static_cast<int>(position), 0), bins)};
+  }
+
+  /// A value on an edge goes to the upper bin; one outside the range goes to an outermost bin.
   TOMOBATCH_PORTABLE int bin_of(float value) const {
     // Rounding can misplace a value only across the nearest edge, so that one comparison settles it.
-    const double position = (value - low) * per_width + 0.5;
-    const int nearest_edge = static_cast<int>(position > 0 ? at_most(position, 1.0 * bins) : 0);
-    return at_most(at_least(value < edge(nearest_edge) ? nearest_edge - 1 : nearest_edge, 0), bins - 1);
+    const Place place = place_of(value);
+    const bool is_below = std::signbit(static_cast<float>(place.value - edge(place.edge)));
+    return at_most(at_least(place.edge - (is_below ? 1 : 0), 0), bins - 1);
   }
 };
 

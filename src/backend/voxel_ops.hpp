@@ -188,18 +188,25 @@ struct MinusLog {
 /// Interpolates between levels that stand at the centres of bins. NaN stays NaN.
 struct MapLevels {
   const Binning* binnings;
-  const float* levels;  // `bins` and a copy of the last, for each binning
+  const float* levels;  // for each binning: its `bins` levels, with the first and the last doubled
   Index per_slice;      // 1 if each slice has its own binning, else 0
 
+  TOMOBATCH_PORTABLE const Binning& binning_of(Index slice) const { return binnings[slice * per_slice]; }
+  /// A value whose nearest edge is e lies between levels e and e + 1.
+  TOMOBATCH_PORTABLE const float* levels_of(Index slice) const {
+    return levels + slice * per_slice * (binnings->bins + 2);
+  }
+  TOMOBATCH_PORTABLE static float share_of(const Binning::Place& place, float value) {
+    const auto share = static_cast<float>(place.position - place.edge);
+    return std::isnan(value) ? value : share;
+  }
+  TOMOBATCH_PORTABLE static float blend(const float* pair, float share) {
+    return pair[0] + share * (pair[1] - pair[0]);
+  }
+
   TOMOBATCH_PORTABLE float operator()(const Voxel& at, float value) const {
-    const Index map = at.slice * per_slice;
-    const Binning& binning = binnings[map];
-    const double centres = (value - binning.low) * binning.per_width - 0.5;
-    const double position = centres > 0 ? at_most(centres, binning.bins - 1.0) : 0;
-    const int below = static_cast<int>(position);
-    const float* own = levels + map * (binning.bins + 1);
-    const float mapped = own[below] + static_cast<float>(position - below) * (own[below + 1] - own[below]);
-    return std::isnan(value) ? value : mapped;
+    const Binning::Place place = binning_of(at.slice).place_of(value);
+    return blend(levels_of(at.slice) + place.edge, share_of(place, value));
   }
 };
 

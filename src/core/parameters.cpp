@@ -40,7 +40,7 @@ std::string existing_file(const std::string& typed, const std::filesystem::path&
 /// The one spelling of a single value. Throws JobError.
 std::string canonical(const Parameter& parameter, const Value& value, const std::filesystem::path& folder) {
   if (value.kind != Value::Kind::scalar || value.text.empty()) reject(parameter, value);
-  const std::string lower = to_lower(trim(value.text));
+  std::string lower = to_lower(trim(value.text));
   const std::optional<double> number = parse_number(lower);
   switch (parameter.type) {
     case Type::number_or_file:

@@ -1,3 +1,6 @@
+// These two passes turn choices between values into branches, which keep the loops here from vectorizing.
+#pragma GCC optimize("no-thread-jumps", "no-tree-pre")
+
 #include "cpu/cpu_device.hpp"
 
 #include <fmt/core.h>
@@ -7,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <numeric>
 
 #include "core/text.hpp"
@@ -17,6 +21,7 @@ namespace tomobatch::cpu {
 namespace {
 
 constexpr Index kCellsPerTask = 1 << 16;
+constexpr Index kRun = 1024;  // values whose intermediate results stay in the L1 cache
 
 /// Large blocks are mapped on their own, so that freeing one really lowers the process's memory.
 class HostAllocator final : public Allocator {
@@ -83,10 +88,30 @@ Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines)
   return flagged;
 }
 
+/// The look-ups would keep the whole loop from vectorizing, so they get one of their own.
+Index apply_to_lines(const SlabView slab, const ops::MapLevels op, Index slice, Range lines) {
+  const Binning binning = op.binning_of(slice);
+  const float* levels = op.levels_of(slice);
+  std::array<int, kRun> edges;
+  std::array<float, 2 * kRun> pairs;
+  float* values = slab.values + slice * slab.extent.cells() + lines.first * slab.extent.columns;
+  for (Index left = lines.count * slab.extent.columns; left > 0; left -= kRun, values += kRun) {
+    const Index count = std::min(left, kRun);
+    for (Index i = 0; i < count; ++i) {
+      const Binning::Place place = binning.place_of(values[i]);
+      edges[i] = place.edge;
+      values[i] = ops::MapLevels::share_of(place, values[i]);
+    }
+#pragma GCC unroll 8
+    for (Index i = 0; i < count; ++i) std::memcpy(&pairs[2 * i], levels + edges[i], 2 * sizeof(float));
+    for (Index i = 0; i < count; ++i) values[i] = ops::MapLevels::blend(&pairs[2 * i], values[i]);
+  }
+  return 0;
+}
+
 /// Calls `use(values, count)` for short runs of the cells, with NaN in place of those that the mask drops.
 template <class Use>
 void for_kept_runs(const SlabView& slab, const Field& mask, Index slice, Range cells, Use use) {
-  constexpr Index kRun = 1024;
   std::array<float, kRun> kept;
   for (Index first = cells.first; first < cells.end(); first += kRun) {
     const int count = static_cast<int>(std::min(kRun, cells.end() - first));
@@ -149,11 +174,12 @@ void count_bins(const SlabView& slab, const Field& mask, Index slice, Range cell
   constexpr int kCopies = 4;
   std::vector<std::uint32_t> own((binning.bins + std::size_t{1}) * kCopies);  // the last bin takes what is not counted
   for_kept_runs(slab, mask, slice, cells, [&](const float* values, int count) {
-    std::array<int, 1024> places;
+    std::array<int, kRun> places;
     for (int i = 0; i < count; ++i) {
       const int bin = binning.bin_of(values[i]);
       places[i] = (is_finite(values[i]) ? bin : binning.bins) * kCopies + i % kCopies;
     }
+#pragma GCC unroll 8
     for (int i = 0; i < count; ++i) ++own[places[i]];
   });
   for (Index bin = 0; bin < binning.bins; ++bin) {

@@ -13,7 +13,7 @@ Scheduler::Scheduler(Batch& batch, const Planner& planner, int ranks)
   }
   // Unfinished items come first, to free their disk space. Small ones of one shape go together, the costliest first,
   // so that the run ends on short tasks.
-  std::ranges::stable_partition(large_, [&](std::size_t index) { return batch.entries[index].resumes; });
+  std::stable_partition(large_.begin(), large_.end(), [&](std::size_t index) { return batch.entries[index].resumes; });
   std::ranges::stable_sort(small_, {}, [&](std::size_t index) {
     const Entry& entry = batch.entries[index];
     return std::pair(-batch.shape_of(entry).work(), entry.shape);

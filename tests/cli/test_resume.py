@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from harness import random_array
+from harness import finish, random_array
 
 PIPELINE = [{"normalize": {"flats": "flats.nii.gz"}}, "equalize", {"sirt": {"iterations": 3}}, "equalize"]
 SLAB_RECORDS = 5 * 4  # passes x slabs of the large item
@@ -109,7 +109,8 @@ def test_an_endless_solve_stops_on_request_and_keeps_a_second_run_out(both, rank
                 assert line
             assert "another run is using this output directory" in both.run(status=1)
         finally:
-            running.send_signal(signal.SIGUSR1)
+            # Not every mpirun passes the signal on, so its newest child gets it.
+            finish(["pkill", "-USR1", "-n", "-P", running.pid]) if ranks else running.send_signal(signal.SIGUSR1)
         assert running.wait(timeout=60) == 75
     assert both.results() == {}
 
