@@ -16,14 +16,17 @@ constexpr Index kLargestBatch = 1 << 15;
 
 Index next_batch(Precision precision, Index slices) {
   if (precision == Precision::float32) return std::min(slices, kFloatLanes);
-  // A few slices past the last full group go on their own, in narrow rows.
+  // A short last group goes on its own, in narrower rows. And no batch is padded so much that its operands take
+  // over two thirds of what its slab does.
   const Index rest = slices % kMaxLanes;
-  return std::min(kLargestBatch, slices > rest && rest <= kFewLanes ? slices - rest : slices);
+  if (slices >= kMaxLanes) return std::min(kLargestBatch, rest <= kMaxLanes / 2 ? slices - rest : slices);
+  const Index lanes = 4 * slices >= 3 * kMaxLanes ? kMaxLanes : 8 * slices >= 3 * kMaxLanes ? kMaxLanes / 2 : kFewLanes;
+  return std::min(slices, lanes);
 }
 
 int lanes_for(Precision precision, Index batch) {
-  if (precision == Precision::float32) return static_cast<int>(std::bit_ceil<std::size_t>(std::max<Index>(batch, 4)));
-  return batch <= kFewLanes ? kFewLanes : kMaxLanes;
+  return static_cast<int>(
+      std::bit_ceil<std::size_t>(std::clamp<Index>(batch, precision == Precision::float32 ? 4 : kFewLanes, kMaxLanes)));
 }
 
 std::size_t operand_bytes(Precision precision) { return precision == Precision::float32 ? 4 : 2; }

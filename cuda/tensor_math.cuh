@@ -62,6 +62,8 @@ template <class Function>
 void with_lanes(int lanes, Function launch) {
   if (lanes == 16) {
     launch(std::integral_constant<int, 16>());
+  } else if (lanes == 32) {
+    launch(std::integral_constant<int, 32>());
   } else {
     launch(std::integral_constant<int, 64>());
   }

@@ -54,19 +54,20 @@ class ProjectorTest : public OnEachBackend {
 TEST_P(ProjectorTest, MatchesTheReferenceOnAwkwardScans) {
   for (const auto& [name, scan] : awkward_scans()) {
     SCOPED_TRACE(name);
-    for (const Index slices : {2, 19}) EXPECT_EQ(expect_reference(scan, slices) == "tensor cores", on_tensor_cores());
+    for (const Index slices : {2, 25, 49})
+      EXPECT_EQ(expect_reference(scan, slices) == "tensor cores", on_tensor_cores());
   }
 }
 
 TEST_P(ProjectorTest, MatchesTheReferenceOnRandomScans) {
   for (int round = 0; round < 40; ++round) {
     SCOPED_TRACE("round " + std::to_string(round));
-    expect_reference(random_scan(random()), 1 + round % 4 * 7);
+    expect_reference(random_scan(random()), 1 + round % 4 * 17);
   }
 }
 
 TEST_P(ProjectorTest, TakesAnyNumberOfSlices) {
-  for (const Index slices : {1, 8, 16, 17, 33, 64, 65, 131}) expect_reference(standard_scan(35, 29), slices);
+  for (const Index slices : {1, 8, 16, 17, 30, 33, 50, 65, 90, 131}) expect_reference(standard_scan(35, 29), slices);
 }
 
 TEST_P(ProjectorTest, ServesVoxelsFarFromThePitch) {
@@ -85,8 +86,8 @@ TEST_P(ProjectorTest, ASliceHasTheSameBitsInAnyBatch) {
   for (const Scan& scan : {standard_scan(70, 64), awkward_scans().at("wide fan")}) {
     const ProjectorSetup setup{scan, 1, precision()};
     const auto projector = device().make_projector(setup);
-    const std::vector<Vector> x = random_slices(scan.volume_extent(70));
-    const std::vector<Vector> y = random_slices(scan.ray_extent(70));
+    const std::vector<Vector> x = random_slices(scan.volume_extent(90));
+    const std::vector<Vector> y = random_slices(scan.ray_extent(90));
     const Products together = project(*projector, setup, x, y);
     for (const int slice : {0, 37, 69}) {
       const Products alone = project(*projector, setup, {x[slice]}, {y[slice]});

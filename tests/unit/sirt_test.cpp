@@ -210,10 +210,14 @@ TEST_P(SirtTest, StopsWithinAnIterationOfARequest) {
 TEST_P(SirtTest, PlainSirtOnTheGpuHoldsLittleBesideItsData) {
   if (GetParam() == Backend::cpu) GTEST_SKIP() << "the CPU keeps float copies of a batch";
   const Scan scan = standard_scan(256, 225);
-  const Slab measured = device().make_slab(scan.ray_extent(128), Field::uniform(1));
-  const Slab volume = device().make_slab(scan.volume_extent(128), Field::uniform(0));
-  SirtSolver(device(), setup_for(scan, 1)).solve({measured, volume});
-  EXPECT_LE(device().memory().peak_held(), (measured.extent.bytes() + volume.extent.bytes()) * 7 / 4);
+  // In rising order, since the peak is never reset.
+  for (const Index slices :
+       on_tensor_cores() ? std::vector<Index>{16, 20, 32, 47, 48, 64, 128} : std::vector<Index>{64, 128}) {
+    const Slab measured = device().make_slab(scan.ray_extent(slices), Field::uniform(1));
+    const Slab volume = device().make_slab(scan.volume_extent(slices), Field::uniform(0));
+    SirtSolver(device(), setup_for(scan, 1)).solve({measured, volume});
+    EXPECT_LE(device().memory().peak_in_use(), (measured.extent.bytes() + volume.extent.bytes()) * 7 / 4) << slices;
+  }
 }
 
 ON_EACH_PROJECTOR(SirtTest);
