@@ -84,9 +84,9 @@ def cohort(bench: Bench) -> None:
 
 def costs(bench: Bench) -> None:
     """What docs/scaling.md projects from."""
-    call(bench.program, "phantom", bench.folder / "tiny.nii", "--size", "4,4,2000")
-    few, many = (bench.run("tiny.nii", [], 2, slab_slices=slices).seconds for slices in (2000, 1))
-    print(f"queue: {(many - few) / 2:.3f} ms a slab, with its journal record")
+    call(bench.program, "phantom", bench.folder / "tiny.nii", "--size", "4,4,20000")
+    few, many = (bench.run("tiny.nii", [], 2, slab_slices=slices).seconds for slices in (4000, 1))
+    print(f"queue: {(many - few) / 20:.3f} ms a slab, with its journal record")
     one = bench.projections("one.nii", 4, 4, 1)
     pattern = bench.copies(one, 5000)
     print(f"items: {bench.run(pattern, []).seconds / 5:.3f} ms an item, from planning to the index")

@@ -19,7 +19,7 @@ SirtWeights::SirtWeights(Device& device, const Projector& projector, const Proje
       volume_mask_(volume_mask),
       measured_(measured),
       voxel_slices_(volume_mask.differs_by_slice() || measured.differs_by_slice() ? slices : 1),
-      of_rays_(device.make_slab(setup.scan.ray_extent(volume_mask.differs_by_slice() ? slices : 1))),
+      of_rays_(device.make_slab(setup.scan.ray_extent(volume_mask.differs_by_slice() ? slices : 1), Field::uniform(0))),
       of_voxels_(setup.subsets) {
   {
     const auto projection = projector.open(std::vector(of_rays_.extent.slices, kMaskMagnitude));
