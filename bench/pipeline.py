@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -72,13 +73,20 @@ def cohort(bench: Bench) -> None:
     noisy = (2000 * head - 1000 + np.random.default_rng(0).normal(0, 20, head.shape)).astype(np.int16)
     nibabel.Nifti1Image(noisy, np.eye(4)).to_filename(bench.folder / "ct.nii.gz")
     pattern = bench.copies(bench.folder / "ct.nii.gz", 16)
-    ours = bench.run(pattern, ["equalize"], threads=1).seconds
-    start = time.perf_counter()
-    for path in Path(pattern).parent.iterdir():
-        equalized = equalize_hist(nibabel.load(path).get_fdata(dtype=np.float32).T)
-        with h5py.File(bench.folder / f"script-{path.name}.h5", "w") as result:
-            result["data"] = equalized.astype(np.float32, copy=False)
-    script = time.perf_counter() - start
+
+    def run_script() -> float:
+        shutil.rmtree(bench.folder / "out")
+        (bench.folder / "out").mkdir()
+        start = time.perf_counter()
+        for path in Path(pattern).parent.iterdir():
+            equalized = equalize_hist(nibabel.load(path).get_fdata(dtype=np.float32).T)
+            with h5py.File(bench.folder / f"out/{path.name}.h5", "w") as result:
+                result["data"] = equalized.astype(np.float32, copy=False)
+        return time.perf_counter() - start
+
+    # The best of three each, in turn: a virtual machine's first touch of its memory would swamp a single run.
+    rounds = [(bench.run(pattern, ["equalize"], threads=1).seconds, run_script()) for _ in range(3)]
+    ours, script = (min(times) for times in zip(*rounds, strict=True))
     print(f"tomobatch {ours:.2f} s, the script {script:.2f} s: {script / ours:.1f} times as fast")
 
 

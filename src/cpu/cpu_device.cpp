@@ -16,6 +16,7 @@
 #include "core/text.hpp"
 #include "cpu/cpu_projector.hpp"
 #include "cpu/vectorize.hpp"
+#include "cpu/whole_number_table.hpp"
 
 namespace tomobatch::cpu {
 namespace {
@@ -88,8 +89,25 @@ Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines)
   return flagged;
 }
 
+/// An operation with whatever its loop on the CPU needs beside it.
+template <class Op>
+const Op& prepare(const Op& op, Index /*voxels*/) {
+  return op;
+}
+
+struct PreparedMap {
+  ops::MapLevels op;
+  WholeNumberTable<float> table;
+};
+
+PreparedMap prepare(const ops::MapLevels& op, Index voxels) {
+  if (op.per_slice != 0) return {op};
+  return {op, {op.binning_of(0), voxels, [&](float value) { return op({}, value); }}};
+}
+
 /// The look-ups would keep the whole loop from vectorizing, so they get one of their own.
-Index apply_to_lines(const SlabView slab, const ops::MapLevels op, Index slice, Range lines) {
+Index apply_to_lines(const SlabView slab, const PreparedMap& map, Index slice, Range lines) {
+  const ops::MapLevels& op = map.op;
   const Binning binning = op.binning_of(slice);
   const float* levels = op.levels_of(slice);
   std::array<int, kRun> edges;
@@ -97,6 +115,12 @@ Index apply_to_lines(const SlabView slab, const ops::MapLevels op, Index slice, 
   float* values = slab.values + slice * slab.extent.cells() + lines.first * slab.extent.columns;
   for (Index left = lines.count * slab.extent.columns; left > 0; left -= kRun, values += kRun) {
     const Index count = std::min(left, kRun);
+    if (map.table.find(values, count, edges.data())) {
+      const float* entries = map.table.entries();
+#pragma GCC unroll 8
+      for (Index i = 0; i < count; ++i) values[i] = entries[edges[i]];
+      continue;
+    }
     for (Index i = 0; i < count; ++i) {
       const Binning::Place place = binning.place_of(values[i]);
       edges[i] = place.edge;
@@ -170,11 +194,17 @@ class Summarizer {
 /// Adds to `counts`. Neighbours go to different copies of the histogram, since they often share a bin, and
 /// increments of one counter have to wait for each other.
 void count_bins(const SlabView& slab, const Field& mask, Index slice, Range cells, const Binning binning,
-                std::uint64_t* counts) {
+                const WholeNumberTable<int>& table, std::uint64_t* counts) {
   constexpr int kCopies = 4;
   std::vector<std::uint32_t> own((binning.bins + std::size_t{1}) * kCopies);  // the last bin takes what is not counted
   for_kept_runs(slab, mask, slice, cells, [&](const float* values, int count) {
     std::array<int, kRun> places;
+    if (table.find(values, count, places.data())) {
+      const int* bins = table.entries();
+#pragma GCC unroll 8
+      for (unsigned i = 0; i < static_cast<unsigned>(count); ++i) ++own[bins[places[i]] * kCopies + i % kCopies];
+      return;
+    }
     for (int i = 0; i < count; ++i) {
       const int bin = binning.bin_of(values[i]);
       places[i] = (is_finite(values[i]) ? bin : binning.bins) * kCopies + i % kCopies;
@@ -211,15 +241,15 @@ class CpuDevice final : public Device {
   Index apply(SlabView slab, const ops::Any& op) override {
     const Parts parts(slab.extent);
     std::atomic<Index> flagged = 0;
-    parallel_for(parts.count, threads_, [&](Index part) {
-      std::visit(
-          [&](const auto& chosen) {
-            vectorized([&](auto /*bytes*/) {
-              flagged += apply_to_lines(slab, chosen, parts.slice_of(part), parts.lines_of(part));
-            });
-          },
-          op);
-    });
+    const auto apply_chosen = [&](const auto& chosen) {
+      const auto& prepared = prepare(chosen, slab.extent.voxels());
+      parallel_for(parts.count, threads_, [&](Index part) {
+        vectorized([&](auto /*bytes*/) {
+          flagged += apply_to_lines(slab, prepared, parts.slice_of(part), parts.lines_of(part));
+        });
+      });
+    };
+    std::visit(apply_chosen, op);
     return flagged;
   }
 
@@ -242,10 +272,13 @@ class CpuDevice final : public Device {
   std::vector<std::uint64_t> histogram(SlabView slab, Field mask, std::span<const Binning> binnings) override {
     const Parts parts(slab.extent);
     std::vector<std::uint64_t> counts(binnings.size() * binnings[0].bins);
+    WholeNumberTable<int> table;
+    if (binnings.size() == 1)
+      table = {binnings[0], slab.extent.voxels(), [&](float value) { return binnings[0].bin_of(value); }};
     parallel_for(parts.count, threads_, [&](Index part) {
       const Index map = binnings.size() > 1 ? parts.slice_of(part) : 0;
       vectorized([&](auto /*bytes*/) {
-        count_bins(slab, mask, parts.slice_of(part), parts.cells_of(part), binnings[map],
+        count_bins(slab, mask, parts.slice_of(part), parts.cells_of(part), binnings[map], table,
                    &counts[map * binnings[0].bins]);
       });
     });

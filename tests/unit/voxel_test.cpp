@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "algorithms/equalization.hpp"
@@ -89,6 +90,27 @@ TEST_P(VoxelTest, EqualizesEachSliceByItsKeptVoxels) {
       if (std::isnan(values[slice][i])) continue;
       ASSERT_NEAR(got[slice][i], reference_level(values[slice][i], counts, low, high), 1e-6);
     }
+  }
+}
+
+TEST_P(VoxelTest, WholeNumbersMapAlikeWithOrWithoutOtherValuesAmongThem) {
+  const Extent extent{211, 150, 1};
+  Vector values = random_vector(extent.cells(), -700, 900);
+  for (double& value : values) value = std::round(value);
+  values[5000] = 0.5;
+  values[20000] = NAN;
+  const Binning binning = Binning::over(-700, 900, 100);
+  const auto counts = reference_histogram(values, -700, 900, 100);
+  values[9000] = 5000;  // outside the range, as a masked voxel can be
+  const Slab slab = upload({values}, extent);
+  equalize(device(), slab, {&binning, 1}, counts);
+  const Vector got = download(slab)[0];
+  EXPECT_TRUE(std::isnan(got[20000]));
+  std::map<double, double> seen;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) continue;
+    ASSERT_NEAR(got[i], reference_level(values[i], counts, -700, 900), 1e-6);
+    ASSERT_EQ(got[i], seen.emplace(values[i], got[i]).first->second);
   }
 }
 
