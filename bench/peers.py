@@ -1,84 +1,122 @@
-"""Times SIRT in tomobatch and in ASTRA on the same problem, and gives each one's error against the phantom.
+"""Times SIRT in tomobatch and in whichever of ASTRA and torch-radon is installed, on the same parallel-beam problem.
 
-On the CPU both get one core. ASTRA (pip install astra-toolbox) is timed as the difference of two iteration counts.
+The error is the relative L2 distance from the phantom, and the difference that from tomobatch's volume. On the CPU
+each program gets one core, and the distances are those of the middle slice. torch-radon needs a GPU.
 """
 
+import argparse
 import json
+import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
-import astra
 import h5py
 import nibabel
 import numpy as np
+from chart import Bar, draw_chart
 from common import Bench, call, make_parser, use_one_core
-from numpy.typing import NDArray
-
-Array = NDArray[np.float32]
+from peer_solvers import Array, Peer, Unsupported, installed_peers
 
 
-def astra_sirt(sinograms: Array, device: str, iterations: int) -> tuple[Array, float]:
-    """Takes [slice, angle, column], and returns [slice, y, x] and the seconds that solving took."""
-    slices, views, size = sinograms.shape
-    angles = np.arange(views) * np.pi / views
-    if device == "gpu":
-        store, algorithm = astra.data3d, astra.astra_dict("SIRT3D_CUDA")
-        grid, scan = (
-            astra.create_vol_geom(size, size, slices),
-            astra.create_proj_geom("parallel3d", 1, 1, slices, size, angles),
-        )
-    else:
-        store, algorithm = astra.data2d, astra.astra_dict("SIRT")
-        grid, scan = astra.create_vol_geom(size, size), astra.create_proj_geom("parallel", 1, size, angles)
-        algorithm["ProjectorId"] = astra.create_projector("linear", scan, grid)
-    algorithm["ProjectionDataId"] = store.create("-sino", scan, sinograms if device == "gpu" else sinograms[0])
-    algorithm["ReconstructionDataId"] = store.create("-vol", grid)
-    solver = astra.algorithm.create(algorithm)
-    start = time.perf_counter()
-    astra.algorithm.run(solver, iterations)
-    seconds = time.perf_counter() - start
-    volume = store.get(algorithm["ReconstructionDataId"])
-    astra.clear()
-    return volume if device == "gpu" else volume[None, ::-1], seconds
-
-
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = make_parser(__doc__)
     parser.add_argument("--size", type=int, default=512, help="columns, and voxels a side")
     parser.add_argument("--angles", type=int, default=450, help="views over 180 degrees")
     parser.add_argument("--slices", type=int, default=64, help="detector rows")
-    parser.add_argument("--iterations", type=int, default=5, help="for the errors, and ASTRA's longer run")
+    parser.add_argument("--iterations", type=int, default=5, help="for the errors; all but the first are timed")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draws the speeds as bars")
     options = parser.parse_args()
-    size, angles, slices, iterations = options.size, options.angles, options.slices, options.iterations
+    if options.iterations < 2:
+        parser.error("--iterations must be at least 2")
+    if options.chart and not find_spec("matplotlib"):
+        parser.error("--chart needs matplotlib")
+    if options.chart and not (options.chart.suffix == ".svg" and options.chart.parent.is_dir()):
+        parser.error("--chart must name an .svg file in a folder that exists")
+    return options
+
+
+def distance(volume: Array, reference: Array) -> float:
+    def squares(one: Array, other: Array) -> tuple[float, float]:
+        return float(np.square(one - other).sum()), float(np.square(other).sum())
+
+    with ThreadPoolExecutor() as pool:
+        apart, whole = np.sum(list(pool.map(squares, volume, reference)), axis=0)
+    return float(np.sqrt(apart / whole))
+
+
+class Problem:
+    """The phantom and its exact projections, and each program's run on them."""
+
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.options = options
+        self.bench = Bench(options.program, options.device, folder)
+        self.device_name = ""
+        size, slices = options.size, options.slices
+        with ThreadPoolExecutor() as pool:
+            scan = pool.submit(self.bench.projections, "scan.nii", size, options.angles, slices)
+            call(options.program, "phantom", folder / "truth.nii", "--size", f"{size},{size},{slices}")
+        self.scan = scan.result()
+        # ASTRA's CPU SIRT takes one slice at a time, so one tells its speed.
+        self.chosen = slice(None) if options.device == "gpu" else slice(slices // 2, slices // 2 + 1)
+        self.truth = np.asarray(nibabel.load(folder / "truth.nii").dataobj).T[self.chosen]
+
+    def solve_with_tomobatch(self) -> Iterator[tuple[Bar, Array]]:
+        options = self.options
+        shape = ["--size", options.size, "--angles", options.angles, "--slices", options.slices]
+        for precision in ["mixed", "float32"] if options.device == "gpu" else ["mixed"]:
+            self.bench.run(self.scan, [{"sirt": {"iterations": options.iterations, "precision": precision}}])
+            with h5py.File(self.bench.folder / "out/scan.h5") as result:
+                volume = result["data"][self.chosen]
+            solver = ["--iterations", options.iterations, "--precision", precision, "--device", options.device]
+            figures = json.loads(call(options.program, "bench", *shape, *solver, "--json"))
+            self.device_name = figures["device"]
+            name = "tomobatch" if precision == "mixed" else f"tomobatch {precision}"
+            yield Bar(name, figures["gups"], distance(volume, self.truth), ours=True), volume
+
+    def solve_with_peers(self, peers: list[Peer]) -> Iterator[tuple[Bar, Array]]:
+        sinograms = np.asarray(nibabel.load(self.scan).dataobj).transpose(1, 2, 0)[self.chosen].copy()
+        for peer in peers:
+            try:
+                volume, seconds = peer.solve(sinograms, self.options.iterations)
+            except (ImportError, Unsupported) as reason:
+                print(f"{peer.name} is left out: {reason}", file=sys.stderr)
+                continue
+            gups = 2 * volume.size * self.options.angles / seconds / 1e9
+            yield Bar(peer.name, gups, distance(volume, self.truth), ours=False), volume
+
+
+def main() -> None:
+    options = parse_options()
+    peers = installed_peers(options.device, options.slices)
+    if not peers:
+        sys.exit(
+            "No peer is installed for this device. Install ASTRA (pip install astra-toolbox) "
+            "or, for a GPU, torch-radon (https://github.com/carterbox/torch-radon)."
+        )
     if options.device == "cpu":
         use_one_core()
-    # ASTRA's CPU SIRT takes one slice at a time, so one tells its speed.
-    chosen = slice(None) if options.device == "gpu" else slice(slices // 2, slices // 2 + 1)
 
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options.program, options.device, Path(folder))
-        scan = bench.projections("scan.nii", size, angles, slices)
-        call(options.program, "phantom", f"{folder}/truth.nii", "--size", f"{size},{size},{slices}")
-        truth = np.asarray(nibabel.load(f"{folder}/truth.nii").dataobj).T[chosen]
-        sinograms = np.ascontiguousarray(np.asarray(nibabel.load(scan).dataobj).transpose(1, 2, 0)[chosen])
-        bench.run(scan, [{"sirt": {"iterations": iterations}}])
-        with h5py.File(f"{folder}/out/scan.h5") as result:
-            ours = result["data"][chosen]
-        astra_sirt(sinograms[:1], options.device, 1)  # starts the device
-        _, short = astra_sirt(sinograms, options.device, 1)
-        theirs, long = astra_sirt(sinograms, options.device, iterations)
-
-        def distance(volume: Array, other: Array) -> float:
-            return float(np.sqrt(np.square(volume - other).sum(dtype=float) / np.square(other).sum(dtype=float)))
-
-        shape = ["--size", size, "--angles", angles, "--slices", slices]
-        figures = json.loads(call(options.program, "bench", *shape, "--device", options.device, "--json"))
-        peer = 2 * size**2 * angles * len(sinograms) * (iterations - 1) / (long - short) / 1e9
-        print(f"{size}, {angles}, {slices} on the {figures['device']}; errors after {iterations} iterations")
-        print(f"tomobatch    {figures['gups']:10.3f} GUPS, error {distance(ours, truth):.4f}")
-        print(f"ASTRA {astra.__version__:<7}{peer:10.3f} GUPS, error {distance(theirs, truth):.4f}")
-        print(f"{figures['gups'] / peer:.1f} times as fast; the volumes differ by {distance(ours, theirs):.1e}")
+        problem = Problem(options, Path(folder))
+        results = chain(problem.solve_with_tomobatch(), problem.solve_with_peers(peers))
+        first, ours = next(results)
+        size, angles, slices, iterations = options.size, options.angles, options.slices, options.iterations
+        title = f"SIRT of {size} x {size} x {slices} voxels from {angles} angles, on {problem.device_name}"
+        caption = f"GUPS: billion voxel updates a second. Error: from the phantom, after {iterations} iterations."
+        print(f"{title}\n{caption}\n{first.name:<20}{first.speed:>13}, error {first.error:.4f}", flush=True)
+        bars = [first]
+        for bar, volume in results:
+            beside = f"difference {distance(volume, ours):.1e}; tomobatch is {first.gups / bar.gups:.1f} times as fast"
+            print(f"{bar.name:<20}{bar.speed:>13}, error {bar.error:.4f}, {beside}", flush=True)
+            bars.append(bar)
+    if all(bar.ours for bar in bars):
+        sys.exit("No peer could be timed.")
+    if options.chart:
+        draw_chart(options.chart, title, caption, bars)
 
 
 if __name__ == "__main__":
