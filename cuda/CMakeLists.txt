@@ -1,12 +1,13 @@
-tomobatch_library(gpu SOURCES batching.cpp tile_plan.cpp USES backend)
+tomobatch_library(gpu SOURCES batching.cpp cone_tiles.cpp tile_plan.cpp USES backend)
 
 if(TOMOBATCH_HAS_CUDA)
   target_sources(tomobatch_gpu PRIVATE
-    cone_projector.cpp gpu_device.cpp gpu_projector.cpp pinned_channel.cpp
-    cone_kernels.cu general_projector.cu operands.cu tensor_backward.cu tensor_forward.cu voxel_kernels.cu)
+    cone_projector.cpp gpu_device.cpp gpu_projector.cpp lone_projector.cpp pinned_channel.cpp
+    cone_kernels.cu float_backward.cu float_forward.cu general_projector.cu half_cone.cu lone_kernels.cu operands.cu
+    tensor_backward.cu tensor_forward.cu voxel_kernels.cu)
   target_compile_definitions(tomobatch_gpu PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
   # Windows have a margin for rounding, so their divisions need not be exact.
-  set_source_files_properties(tensor_backward.cu PROPERTIES COMPILE_OPTIONS --prec-div=false)
+  set_source_files_properties(float_backward.cu tensor_backward.cu PROPERTIES COMPILE_OPTIONS --prec-div=false)
   # The static runtime looks for the driver only when it is called, so the program starts on hosts without one.
   target_link_libraries(tomobatch_gpu PRIVATE CUDA::cudart_static)
 else()

@@ -4,19 +4,27 @@
 #include <bit>
 
 #include "backend/cone_math.hpp"
+#include "cuda/lone_kernels.hpp"
 #include "cuda/tile_plan.hpp"
 
 namespace tomobatch::gpu {
 namespace {
 
 constexpr Index kFewLanes = 16;
-constexpr Index kFloatLanes = 32;
+
 constexpr Index kLargestBatch = 1 << 15;
+
+std::size_t lone_projector_bytes(const Scan& scan, Index views) {
+  const Index cells = LoneLines{scan.nx, scan.ny}.cells() + LoneLines{scan.ny, scan.nx}.cells() +
+                      lone_residual_cells(views, scan.columns);
+  return cells * sizeof(float) + lone_forward_blocks(views, scan.columns) * sizeof(double) +
+         scan.angles.size() * (sizeof(View) + sizeof(int));
+}
 
 }  // namespace
 
 Index next_batch(Precision precision, Index slices) {
-  if (precision == Precision::float32) return std::min(slices, kFloatLanes);
+  if (precision == Precision::float32) return std::min<Index>(slices, kFloatLanes);
   // A short last group goes on its own, in narrower rows. And no batch is padded so much that its operands take
   // over two thirds of what its slab does.
   const Index rest = slices % kMaxLanes;
@@ -40,6 +48,7 @@ float scale_for(float magnitude) {
 std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   if (setup.scan.beam == Beam::cone) return cone::projector_bytes(setup);
   const Index views = ceil_div<Index>(std::ssize(setup.scan.angles), setup.subsets);
+  if (setup.is_lone) return lone_projector_bytes(setup.scan, views);
   const Index rows = setup.scan.volume_extent(1).cells() + views * setup.scan.columns;
   // Sparse views can leave a forward block with a single view of 32 columns.
   const Index blocks = views * ceil_div(setup.scan.columns, 32);

@@ -1,10 +1,9 @@
-// Cone-beam projection. A warp takes up to kReach heights of one pillar, so that its loads are consecutive and all its
-// threads share the horizontal weights. A block takes kAcross x kAlong neighbouring pillars, which read nearly the
-// same cells from the L1 cache.
+// Cone-beam projection in float32, and the loading of operands. A warp takes up to kReach heights of one pillar, so
+// that its loads are consecutive and all its threads share the horizontal weights. A block takes kAcross x kAlong
+// neighbouring pillars, which read nearly the same cells from the L1 cache.
 
-#include <cuda_fp16.h>
-
-#include "cuda/cone_kernels.hpp"
+#include "cuda/cone_operand.cuh"
+#include "cuda/quick_floor.cuh"
 #include "cuda/runtime.hpp"
 
 namespace tomobatch::gpu {
@@ -25,47 +24,23 @@ __device__ int own_across() { return blockIdx.x * kAcross + threadIdx.y; }
 __device__ int own_along() { return blockIdx.y * kAlong + threadIdx.z; }
 __device__ int own_height(int part) { return blockIdx.z * kReach + part * kWarp + threadIdx.x; }
 
-__device__ void store(const ConeLaunch& launch, void* operand, Index pillar, int height, float value) {
-  const Index cell = pillar + height + cone::kBefore;
-  if (!launch.halves) {
-    static_cast<float*>(operand)[cell] = value;
-    return;
-  }
-  __half* halves = static_cast<__half*>(operand) + 2 * cell;
-  halves[-1] = halves[0] = __float2half(fminf(fmaxf(value * launch.scale, -65504), 65504));
-}
-
 /// Adds one visit to the sums of a thread's heights, of which `own` is the first.
-template <bool kHalves>
 __device__ void add_visit(float (&sums)[kPerThread], const void* operand, const cone::Visit& visit, float own,
                           Heights source) {
-  // Adding this and rounding down leaves a position's whole part in the low bits, at a quarter of a conversion's cost.
-  constexpr float kShift = 0x1.8p23F;
-  constexpr int kShiftBits = 0x4B400000;
-  using Cell = std::conditional_t<kHalves, __half2, float>;
-  const Cell* cells = static_cast<const Cell*>(operand) + (cone::kBefore - source.first - Index{kShiftBits});
-  const Cell* first = cells + visit.first;
-  const Cell* second = cells + visit.second;
+  const float* cells = static_cast<const float*>(operand) + (cone::kBefore - source.first - Index{kFloorShiftBits});
+  const float* first = cells + visit.first;
+  const float* second = cells + visit.second;
   // Opaque, or the compiler would add the pillars' offsets anew for each height.
   asm("" : "+l"(first), "+l"(second));
   const auto lowest = static_cast<float>(source.first - 1);
   const auto highest = static_cast<float>(source.first + source.count);
-  [[maybe_unused]] const __half2 second_weight = __float2half2_rn(visit.share);
-  [[maybe_unused]] const __half2 first_weight = __float2half2_rn(1 - visit.share);
 #pragma unroll
   for (int part = 0; part < kPerThread; ++part) {
-    const float height = fminf(fmaxf(fmaf(own + part * kWarp, visit.rise, visit.height), lowest), highest);
-    const float shifted = __fadd_rd(height, kShift);
-    const float above = height - (shifted - kShift);
-    const int cell = __float_as_int(shifted);
-    float2 pair;
-    if constexpr (kHalves) {
-      pair = __half22float2(__hfma2(second_weight, __ldg(second + cell), __hmul2(first_weight, __ldg(first + cell))));
-    } else {
-      pair = {fmaf(visit.share, __ldg(second + cell), (1 - visit.share) * __ldg(first + cell)),
-              fmaf(visit.share, __ldg(second + cell + 1), (1 - visit.share) * __ldg(first + cell + 1))};
-    }
-    sums[part] = fmaf(visit.weight, fmaf(above, pair.y - pair.x, pair.x), sums[part]);
+    const auto [cell, above] =
+        quick_floor(fminf(fmaxf(fmaf(own + part * kWarp, visit.rise, visit.height), lowest), highest));
+    const float low = fmaf(visit.share, __ldg(second + cell), (1 - visit.share) * __ldg(first + cell));
+    const float high = fmaf(visit.share, __ldg(second + cell + 1), (1 - visit.share) * __ldg(first + cell + 1));
+    sums[part] = fmaf(visit.weight, fmaf(above, high - low, low), sums[part]);
   }
 }
 
@@ -93,7 +68,7 @@ union Shared {
 
 /// Sums the visits from 0 up to `count` that `visit_at(step, visit)` wants. Each thread works out one for its whole
 /// warp.
-template <bool kHalves, bool kPrefetches, class VisitAt>
+template <bool kPrefetches, class VisitAt>
 __device__ void sum_visits(float (&sums)[kPerThread], Shared& shared, const void* operand, int count, Heights own,
                            Heights source, VisitAt visit_at) {
   constexpr int kAhead = kPrefetches ? 4 : 0;
@@ -108,7 +83,7 @@ __device__ void sum_visits(float (&sums)[kPerThread], Shared& shared, const void
     for (unsigned wanted = __ballot_sync(~0U, is_wanted) & ~0U >> kAhead; wanted != 0; wanted &= wanted - 1) {
       const int next = __ffs(wanted) - 1;
       if (kPrefetches) prefetch(operand, visits[next + kAhead], lowest, source);
-      add_visit<kHalves>(sums, operand, visits[next], lowest + threadIdx.x, source);
+      add_visit(sums, operand, visits[next], lowest + threadIdx.x, source);
     }
     // This also keeps the warps on the same cells.
     __syncthreads();
@@ -122,8 +97,7 @@ __device__ void finish_block(const ConeLaunch& launch, const float (&sums)[kPerT
                              void* operand, Index pillar, Finish finish) {
   const int warp = threadIdx.z * kAcross + threadIdx.y;
 #pragma unroll
-  for (int part = 0; part < kPerThread; ++part)
-    shared.sums[warp][part * kWarp + threadIdx.x] = sums[part] / launch.scale;
+  for (int part = 0; part < kPerThread; ++part) shared.sums[warp][part * kWarp + threadIdx.x] = sums[part];
   __syncthreads();
   const int across = blockIdx.x * kAcross + threadIdx.x % kAcross;
   const int along = blockIdx.y * kAlong + threadIdx.x / kAcross;
@@ -136,12 +110,10 @@ __device__ void finish_block(const ConeLaunch& launch, const float (&sums)[kPerT
   __syncthreads();
   if (own_across() >= size.x || own_along() >= size.y) return;
   for (int part = 0; part < kPerThread && own_height(part) < size.z; ++part)
-    store(launch, operand, pillar, own_height(part), shared.sums[warp][part * kWarp + threadIdx.x]);
+    store_cell(launch, operand, pillar, own_height(part), shared.sums[warp][part * kWarp + threadIdx.x]);
 }
 
-enum class Path { halves, floats, general };
-
-template <Path kPath>
+template <bool kUpright>
 __global__ void __launch_bounds__(kBlockThreads)
     forward_kernel(const __grid_constant__ ConeLaunch launch, const __grid_constant__ RayStep step, double* squares) {
   __shared__ Shared shared;
@@ -149,7 +121,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int column = min(own_across(), geometry.columns - 1);
   const int view = min(own_along(), geometry.view_count - 1);
   float sums[kPerThread] = {};
-  if constexpr (kPath == Path::general) {
+  if constexpr (!kUpright) {
 #pragma unroll
     for (int part = 0; part < kPerThread; ++part) {
       if (own_height(part) < geometry.rows.count)
@@ -158,11 +130,11 @@ __global__ void __launch_bounds__(kBlockThreads)
     }
   } else {
     const cone::UprightRays rays(geometry, view, column);
-    sum_visits<kPath == Path::halves, true>(sums, shared, launch.volume, max(geometry.nx, geometry.ny), geometry.rows,
-                                            geometry.slices, [&](int plane, cone::Visit& visit) {
-                                              visit = rays.visit(min(plane, rays.end_plane));
-                                              return plane >= rays.first_plane && plane < rays.end_plane;
-                                            });
+    sum_visits<true>(sums, shared, launch.volume, max(geometry.nx, geometry.ny), geometry.rows, geometry.slices,
+                     [&](int plane, cone::Visit& visit) {
+                       visit = rays.visit(geometry, min(plane, rays.end_plane));
+                       return plane >= rays.first_plane && plane < rays.end_plane;
+                     });
   }
   double own_squares = 0;
   finish_block(launch, sums, shared, {geometry.columns, geometry.view_count, geometry.rows.count}, launch.rays,
@@ -182,7 +154,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   squares[(Index{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x] = total;
 }
 
-template <Path kPath>
+template <bool kUpright>
 __global__ void __launch_bounds__(kBlockThreads)
     backward_kernel(const __grid_constant__ ConeLaunch launch, const __grid_constant__ VoxelStep step) {
   __shared__ Shared shared;
@@ -190,7 +162,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int x = min(own_across(), geometry.nx - 1);
   const int y = min(own_along(), geometry.ny - 1);
   float sums[kPerThread] = {};
-  if constexpr (kPath == Path::general) {
+  if constexpr (!kUpright) {
 #pragma unroll
     for (int part = 0; part < kPerThread; ++part) {
       if (own_height(part) < geometry.slices.count)
@@ -199,11 +171,11 @@ __global__ void __launch_bounds__(kBlockThreads)
   } else {
     // Blocks that run together read the same views, so here the cells are mostly in the L2 cache already.
     const cone::Voxels voxels(geometry, x, y);
-    sum_visits<kPath == Path::halves, false>(sums, shared, launch.rays, geometry.view_count, geometry.slices,
-                                             geometry.rows, [&](int view, cone::Visit& visit) {
-                                               visit = voxels.visit(geometry, view);
-                                               return true;
-                                             });
+    sum_visits<false>(sums, shared, launch.rays, geometry.view_count, geometry.slices, geometry.rows,
+                      [&](int view, cone::Visit& visit) {
+                        visit = voxels.visit(geometry, view);
+                        return true;
+                      });
   }
   finish_block(launch, sums, shared, {geometry.nx, geometry.ny, geometry.slices.count}, launch.volume,
                geometry.voxel_pillar(x, y), [&](int across, int along, int slice, float sum) {
@@ -218,8 +190,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int y = own_along();
   if (x >= geometry.nx || y >= geometry.ny) return;
   for (int part = 0; part < kPerThread && own_height(part) < geometry.slices.count; ++part) {
-    store(launch, launch.volume, geometry.voxel_pillar(x, y), own_height(part),
-          cone::loaded_voxel(geometry, volume, mask, x, y, own_height(part)));
+    store_cell(launch, launch.volume, geometry.voxel_pillar(x, y), own_height(part),
+               cone::loaded_voxel(geometry, volume, mask, x, y, own_height(part)));
   }
 }
 
@@ -230,8 +202,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int view = own_along();
   if (column >= geometry.columns || view >= geometry.view_count) return;
   for (int part = 0; part < kPerThread && own_height(part) < geometry.rows.count; ++part) {
-    store(launch, launch.rays, geometry.ray_pillar(view, column), own_height(part),
-          cone::loaded_ray(geometry, rays, measured, view, column, own_height(part)));
+    store_cell(launch, launch.rays, geometry.ray_pillar(view, column), own_height(part),
+               cone::loaded_ray(geometry, rays, measured, view, column, own_height(part)));
   }
 }
 
@@ -255,23 +227,19 @@ void cone_load_rays(const ConeLaunch& launch, Field rays, Field measured) {
   check_launch();
 }
 
-Index cone_forward_blocks(const Geometry& geometry) {
-  const dim3 grid = over_rays(geometry);
+Index cone_forward_blocks(const ConeLaunch& launch) {
+  const dim3 grid = over_rays(launch.geometry);
   return Index{grid.x} * grid.y * grid.z;
 }
 
 void cone_forward(const ConeLaunch& launch, const RayStep& step, double* squares) {
-  const auto kernel = !launch.upright ? forward_kernel<Path::general>
-                      : launch.halves ? forward_kernel<Path::halves>
-                                      : forward_kernel<Path::floats>;
+  const auto kernel = launch.path == ConePath::general ? forward_kernel<false> : forward_kernel<true>;
   kernel<<<over_rays(launch.geometry), kBlock>>>(launch, step, squares);
   check_launch();
 }
 
 void cone_backward(const ConeLaunch& launch, const VoxelStep& step) {
-  const auto kernel = !launch.upright ? backward_kernel<Path::general>
-                      : launch.halves ? backward_kernel<Path::halves>
-                                      : backward_kernel<Path::floats>;
+  const auto kernel = launch.path == ConePath::general ? backward_kernel<false> : backward_kernel<true>;
   kernel<<<over_voxels(launch.geometry), kBlock>>>(launch, step);
   check_launch();
 }

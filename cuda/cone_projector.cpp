@@ -1,10 +1,12 @@
 #include "cuda/cone_projector.hpp"
 
+#include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "cuda/batching.hpp"
 #include "cuda/cone_kernels.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/operand_memory.hpp"
 
 namespace tomobatch::gpu {
 namespace {
@@ -13,11 +15,11 @@ struct SubsetTables {
   Buffer<ConeView> views;
   Buffer<int> lines;
   cone::Geometry geometry;
+  ConeTiles tiles;
 };
 
 struct Tables {
-  bool upright;
-  bool halves;
+  ConePath path;
   std::vector<SubsetTables> subsets;
 };
 
@@ -26,31 +28,40 @@ class ConeProjection final : public Projection {
   ConeProjection(Device& device, const Tables& tables, float magnitude)
       : device_(device),
         tables_(tables),
-        scale_(tables.halves ? scale_for(magnitude) : 1),
-        volume_(zeros(tables.subsets[0].geometry.volume_cells())),
-        rays_(zeros(tables.subsets[0].geometry.ray_cells())),
-        squares_(device.memory().allocate<double>(cone_forward_blocks(tables.subsets[0].geometry))) {}
+        scale_(in_halves() ? scale_for(magnitude) : 1),
+        volume_(zero_operand(device, tables.subsets[0].geometry.volume_cells())),
+        rays_(zero_operand(device, tables.subsets[0].geometry.ray_cells())),
+        squares_(device.memory().allocate<double>(most_blocks())) {}
 
   void load_volume(Field volume, Field mask) override { cone_load_volume(launch(0), volume, mask); }
   void load_rays(int subset, Field rays, Field measured) override { cone_load_rays(launch(subset), rays, measured); }
 
   std::vector<double> forward(int subset, const RayStep& step) override {
-    cone_forward(launch(subset), step, squares_.get());
-    const std::vector<double> squares = device_.download(squares_.get(), cone_forward_blocks(launch(subset).geometry));
+    (in_halves() ? half_cone_forward : cone_forward)(launch(subset), step, squares_.get());
+    const std::vector<double> squares = device_.download(squares_.get(), forward_blocks(subset));
     return {std::accumulate(squares.begin(), squares.end(), 0.0)};
   }
 
-  void backward(int subset, const VoxelStep& step) override { cone_backward(launch(subset), step); }
+  void backward(int subset, const VoxelStep& step) override {
+    (in_halves() ? half_cone_backward : cone_backward)(launch(subset), step);
+  }
 
  private:
-  Buffer<float> zeros(Index count) {
-    Buffer<float> buffer = device_.memory().allocate<float>(count);
-    check(cudaMemsetAsync(buffer.get(), 0, count * sizeof(float)), "clear an operand");
-    return buffer;
+  bool in_halves() const { return tables_.path == ConePath::halves; }
+
+  Index forward_blocks(int subset) const {
+    return (in_halves() ? half_cone_forward_blocks : cone_forward_blocks)(launch(subset));
+  }
+
+  Index most_blocks() const {
+    Index most = 0;
+    for (int subset = 0; subset < std::ssize(tables_.subsets); ++subset) most = std::max(most, forward_blocks(subset));
+    return most;
   }
 
   ConeLaunch launch(int subset) const {
-    return {tables_.subsets[subset].geometry, tables_.upright, tables_.halves, scale_, volume_.get(), rays_.get()};
+    const SubsetTables& own = tables_.subsets[subset];
+    return {own.geometry, tables_.path, own.tiles, scale_, volume_.get(), rays_.get()};
   }
 
   Device& device_;
@@ -63,11 +74,20 @@ class ConeProjection final : public Projection {
 
 class ConeProjector final : public Projector {
  public:
-  ConeProjector(Device& device, const ProjectorSetup& setup) : device_(device), tables_{is_upright(setup.scan)} {
-    tables_.halves = tables_.upright && setup.precision == Precision::mixed;
-    for (const Subset& subset : make_subsets(setup.scan, setup.subsets)) {
+  ConeProjector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes)
+      : device_(device), tables_{setup.precision == Precision::mixed ? ConePath::halves : ConePath::floats} {
+    if (!is_upright(setup.scan)) tables_.path = ConePath::general;
+    for (Subset& subset : make_subsets(setup.scan, setup.subsets)) {
+      // On a helix, the views that see nearly the same voxels are not those of nearly the same angle.
+      if (!setup.scan.poses.empty()) std::ranges::sort(subset.lines);
+      const std::vector<ConeView> views = lower_cone(setup.scan, subset.lines);
       SubsetTables& own = tables_.subsets.emplace_back();
-      own.views = device.upload<ConeView>(lower_cone(setup.scan, subset.lines));
+      if (tables_.path == ConePath::halves) {
+        const std::optional<ConeTiles> tiles = plan_cone_tiles(setup.scan, views, shared_bytes);
+        own.tiles = tiles.value_or(ConeTiles{});
+        if (!tiles) tables_.path = ConePath::floats;
+      }
+      own.views = device.upload<ConeView>(views);
       own.lines = device.upload<int>(subset.lines);
       own.geometry =
           cone::Geometry::of(setup.scan, own.views.get(), own.lines.get(), static_cast<int>(subset.lines.size()));
@@ -75,7 +95,7 @@ class ConeProjector final : public Projector {
   }
 
   std::string name() const override {
-    return !tables_.upright ? "general cone" : tables_.halves ? "upright cone in halves" : "upright cone";
+    return std::array{"upright cone in halves", "upright cone", "general cone"}.at(static_cast<int>(tables_.path));
   }
   Index batch_size(Index /*systems*/) const override { return 1; }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
@@ -89,8 +109,8 @@ class ConeProjector final : public Projector {
 
 }  // namespace
 
-std::unique_ptr<Projector> make_cone_projector(Device& device, const ProjectorSetup& setup) {
-  return std::make_unique<ConeProjector>(device, setup);
+std::unique_ptr<Projector> make_cone_projector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes) {
+  return std::make_unique<ConeProjector>(device, setup, shared_bytes);
 }
 
 }  // namespace tomobatch::gpu

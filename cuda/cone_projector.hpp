@@ -4,6 +4,6 @@
 
 namespace tomobatch::gpu {
 
-std::unique_ptr<Projector> make_cone_projector(Device& device, const ProjectorSetup& setup);
+std::unique_ptr<Projector> make_cone_projector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes);
 
 }  // namespace tomobatch::gpu

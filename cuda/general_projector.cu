@@ -1,5 +1,5 @@
 // Projection in float32 for any geometry and any card. A thread takes one ray or voxel in four slices.
-#include "cuda/projection_kernels.hpp"
+#include "cuda/float_rows.cuh"
 #include "cuda/runtime.hpp"
 
 namespace tomobatch::gpu {
@@ -7,14 +7,6 @@ namespace {
 
 // A block has a square of rays or voxels, and one thread for each of them and each four lanes.
 constexpr int kSide = 8;
-
-__device__ void add_scaled(float (&sum)[4], float weight, const float4* row) {
-  const float4 values = __ldg(row);
-  sum[0] = fmaf(weight, values.x, sum[0]);
-  sum[1] = fmaf(weight, values.y, sum[1]);
-  sum[2] = fmaf(weight, values.z, sum[2]);
-  sum[3] = fmaf(weight, values.w, sum[3]);
-}
 
 __device__ void integrate(float (&sum)[4], const Launch& launch, const RayPath& path, bool by_rows) {
   const int quads = blockDim.x;
@@ -28,8 +20,9 @@ __device__ void integrate(float (&sum)[4], const Launch& launch, const RayPath& 
     const float position = fmaf(line, path.slope, path.start);
     const float below = floorf(position);
     const int voxel = static_cast<int>(below);
-    if (static_cast<unsigned>(voxel) < length) add_scaled(sum, 1 - (position - below), volume + voxel * along);
-    if (static_cast<unsigned>(voxel) + 1 < length) add_scaled(sum, position - below, volume + (voxel + 1) * along);
+    if (static_cast<unsigned>(voxel) < length) add_scaled(sum, 1 - (position - below), __ldg(volume + voxel * along));
+    if (static_cast<unsigned>(voxel) + 1 < length)
+      add_scaled(sum, position - below, __ldg(volume + (voxel + 1) * along));
   }
 }
 
@@ -101,7 +94,7 @@ __global__ void backward_kernel(const Launch launch, const VoxelStep step) {
       const int last = __float2int_rd(fminf(shadow.high, launch.columns - 1 - origins[i]));
       for (int d = __float2int_ru(fmaxf(shadow.low, -origins[i])); d <= last; ++d) {
         const float weight = fmaxf(0, view.half_width(kFan ? d : 0) - fabsf(fmaf(d, view.dc, view.c)));
-        add_scaled(sum, weight, row + Index{d} * blockDim.x);
+        add_scaled(sum, weight, __ldg(row + Index{d} * blockDim.x));
       }
     }
   }

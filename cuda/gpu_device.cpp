@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "cuda/cone_projector.hpp"
 #include "cuda/gpu_projector.hpp"
+#include "cuda/lone_projector.hpp"
 #include "cuda/pinned_channel.hpp"
 #include "cuda/runtime.hpp"
 #include "cuda/voxel_kernels.hpp"
@@ -104,7 +105,8 @@ class GpuDevice final : public Device {
   }
 
   std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
-    if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup);
+    if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup, tensor_shared_bytes(properties_));
+    if (setup.is_lone) return make_lone_projector(*this, setup);
     return make_gpu_projector(*this, setup, tensor_shared_bytes(properties_));
   }
 

@@ -14,16 +14,18 @@ struct SubsetTables {
   int view_count = 0;
   Buffer<View> views;
   Buffer<int> lines;
-  // For the tensor cores:
+  // For tiles:
   Buffer<ForwardBlock> blocks;
   int block_count = 0;
   int forward_rows = 0;
   BackwardRing backward{};
+  FloatSlots float_backward{};
 };
 
 struct Tables {
   Scan scan;
-  Precision precision;  // float32 also where the tiles do not fit
+  Precision precision;  // float32 also where the tensor cores' tiles do not fit
+  bool has_tiles;
   std::vector<SubsetTables> subsets;
 };
 
@@ -52,8 +54,9 @@ class GpuProjection final : public Projection {
 
   std::vector<double> forward(int subset, const RayStep& step) override {
     const SubsetTables& own = tables_.subsets[subset];
-    if (on_tensor_cores()) {
-      tensor_forward(launch(subset), own.blocks.get(), own.block_count, own.forward_rows, step, squares_.get());
+    if (tables_.has_tiles) {
+      (on_tensor_cores() ? tensor_forward : float_forward)(launch(subset), own.blocks.get(), own.block_count,
+                                                           own.forward_rows, step, squares_.get());
     } else {
       general_forward(launch(subset), step, squares_.get());
     }
@@ -64,6 +67,8 @@ class GpuProjection final : public Projection {
   void backward(int subset, const VoxelStep& step) override {
     if (on_tensor_cores()) {
       tensor_backward(launch(subset), tables_.subsets[subset].backward, step);
+    } else if (tables_.has_tiles) {
+      float_backward(launch(subset), tables_.subsets[subset].float_backward, step);
     } else {
       general_backward(launch(subset), step);
     }
@@ -73,7 +78,7 @@ class GpuProjection final : public Projection {
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
 
   int forward_blocks(int subset) const {
-    return on_tensor_cores() ? tables_.subsets[subset].block_count : general_forward_blocks(launch(subset));
+    return tables_.has_tiles ? tables_.subsets[subset].block_count : general_forward_blocks(launch(subset));
   }
 
   Launch launch(int subset) const {
@@ -110,26 +115,22 @@ class GpuProjection final : public Projection {
 class GpuProjector final : public Projector {
  public:
   GpuProjector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes)
-      : device_(device), tables_{setup.scan, setup.precision, {}} {
-    for (const Subset& subset : make_subsets(setup.scan, setup.subsets)) {
-      SubsetTables& own = tables_.subsets.emplace_back();
-      own.view_count = static_cast<int>(subset.views.size());
-      own.views = device.upload<View>(subset.views);
-      own.lines = device.upload<int>(subset.lines);
-      if (tables_.precision == Precision::float32) continue;
-      if (const std::optional<TilePlan> plan = plan_tiles(setup.scan, subset, shared_bytes)) {
-        own.blocks = device.upload<ForwardBlock>(plan->forward);
-        own.block_count = static_cast<int>(plan->forward.size());
-        own.forward_rows = plan->forward_rows;
-        own.backward = plan->backward;
-      } else {
-        tables_.precision = Precision::float32;
-      }
+      : device_(device), tables_{setup.scan, setup.precision} {
+    const std::vector<Subset> subsets = make_subsets(setup.scan, setup.subsets);
+    for (const Subset& subset : subsets) {
+      tables_.subsets.push_back(
+          {static_cast<int>(subset.views.size()), device.upload<View>(subset.views), device.upload<int>(subset.lines)});
     }
+    tables_.has_tiles = plan(subsets, shared_bytes);
+    if (tables_.has_tiles || tables_.precision == Precision::float32) return;
+    tables_.precision = Precision::float32;
+    tables_.has_tiles = plan(subsets, shared_bytes);
   }
 
   std::string name() const override {
-    return tables_.precision == Precision::mixed ? "tensor cores" : "float32 kernel";
+    return tables_.precision == Precision::mixed ? "tensor cores"
+           : tables_.has_tiles                   ? "float32 tiles"
+                                                 : "float32 kernel";
   }
   Index batch_size(Index slices) const override { return next_batch(tables_.precision, slices); }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
@@ -137,6 +138,21 @@ class GpuProjector final : public Projector {
   }
 
  private:
+  bool plan(const std::vector<Subset>& subsets, std::size_t shared_bytes) {
+    for (std::size_t i = 0; i < subsets.size(); ++i) {
+      const std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, shared_bytes);
+      if (!plan) return false;
+      SubsetTables& own = tables_.subsets[i];
+      own.blocks.reset();
+      own.blocks = device_.upload<ForwardBlock>(plan->forward);
+      own.block_count = static_cast<int>(plan->forward.size());
+      own.forward_rows = plan->forward_rows;
+      own.backward = plan->backward;
+      own.float_backward = plan->float_backward;
+    }
+    return true;
+  }
+
   Device& device_;
   Tables tables_;
 };

@@ -37,6 +37,10 @@ void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_
                     const RayStep& step, float* squares);
 void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step);
 
+void float_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int slot_rows,
+                   const RayStep& step, float* squares);
+void float_backward(const Launch& launch, const FloatSlots& slots, const VoxelStep& step);
+
 int general_forward_blocks(const Launch& launch);
 void general_forward(const Launch& launch, const RayStep& step, float* squares);
 void general_backward(const Launch& launch, const VoxelStep& step);

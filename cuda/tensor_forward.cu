@@ -1,5 +1,5 @@
 // Forward projection on tensor cores; tile_plan.hpp explains the tiles.
-#include "cuda/projection_kernels.hpp"
+#include "cuda/forward_rays.cuh"
 #include "cuda/stage_ring.cuh"
 #include "cuda/tensor_math.cuh"
 
@@ -27,7 +27,7 @@ struct alignas(16) OctetWindows {
 constexpr int kOctetLines = 8;
 
 struct Tables {
-  RayPath rays[kForwardRays];  // [view][column]
+  ForwardRays rays;
   union {
     Windows windows[kForwardWarps][kTableLines];
     OctetWindows octets[kForwardWarps][kOctetLines];
@@ -44,7 +44,7 @@ class ForwardWarp {
       : launch_(launch), block_(block), tables_(tables), rows_(rows) {
 #pragma unroll
     for (int octet = 0; octet < 4; ++octet) {
-      const RayPath& ray = tables.rays[view_of(octet) * block_columns() + column_of(octet) + lane() / 4];
+      const RayPath& ray = tables.rays.paths[view_of(octet) * block_.columns() + column_of(octet) + lane() / 4];
       start_[octet] = ray.start - (4 * (lane() % 4) + 1.5F);  // seen from the middle of the thread's voxels
       slope_[octet] = ray.slope;
       (octet % 2 == 0 ? falloff_[octet / 2].x : falloff_[octet / 2].y) = __float2half_rn(-ray.sharpness);
@@ -132,8 +132,8 @@ class ForwardWarp {
       if (view_of(octet) >= block_.views || column >= launch_.columns) continue;
       const Index ray = Index{launch_.lines[view]} * launch_.columns + column;
       const float gain = launch_.views[view].rounded().gain(column);
-      const float length =
-          tables_.rays[view_of(octet) * block_columns() + column - block_.first_column].length * launch_.voxel_size;
+      const float length = tables_.rays.paths[view_of(octet) * block_.columns() + column - block_.first_column].length *
+                           launch_.voxel_size;
       auto* operand = static_cast<__half2*>(launch_.residual) +
                       (blockIdx.y * launch_.subset_rays() + Index{view} * launch_.columns + column) * (kLanes / 2) +
                       lane() % 4;
@@ -171,7 +171,7 @@ class ForwardWarp {
   __device__ int warp() const { return warp_; }
   // Slot and per-warp counts are powers of two.
   __device__ static int divide(int count, int power_of_two) { return count >> (__ffs(power_of_two) - 1); }
-  __device__ int block_columns() const { return divide(kForwardRays, block_.view_slots); }
+
   __device__ int view_of(int octet) const {
     return ((warp() * block_.views_per_warp) & (block_.view_slots - 1)) + (octet & (block_.views_per_warp - 1));
   }
@@ -180,22 +180,13 @@ class ForwardWarp {
            divide(octet, block_.views_per_warp) * 8;
   }
   __device__ int line_length() const { return block_.by_rows ? launch_.nx : launch_.ny; }
-  __device__ int window_start(int line) const {
-    return __float2int_rd(fmaf(line, block_.window_slope, block_.window_start));
-  }
-  __device__ float position(int ray, int line) const {
-    return fmaf(line, tables_.rays[ray].slope, tables_.rays[ray].start);
-  }
-
   __device__ void load_line(int line, unsigned to) const {
     if (line >= block_.end_line) return;
-    const int edge_ray = (lane() / 2 & (block_.view_slots - 1)) * block_columns() + lane() % 2 * (block_columns() - 1);
-    const float at = position(edge_ray, line);
-    const float reach = block_.reach + kWindowMargin;
-    const int first = max(0, __reduce_min_sync(kWholeWarp, __float2int_rd(at - reach)) + 1);
-    const int last = min(line_length() + kForwardDepth, __reduce_max_sync(kWholeWarp, __float2int_rd(at + reach)));
+    const Interval<int> reached = tables_.rays.reached(block_, line);
+    const int first = max(0, reached.low);
+    const int last = min(line_length() + kForwardDepth, reached.high);
     const Index line_start = blockIdx.y * launch_.cells() + (block_.by_rows ? Index{line} * launch_.nx : line);
-    copy_rows<kLanes>(to + (first - window_start(line)) * kRowBytes,
+    copy_rows<kLanes>(to + (first - window_start(block_, line)) * kRowBytes,
                       static_cast<const char*>(launch_.volume) + line_start * 2 * kLanes,
                       Index{block_.by_rows ? 1 : launch_.nx} * 2 * kLanes, first, last, line_length());
   }
@@ -209,9 +200,9 @@ class ForwardWarp {
     float highest = -INFINITY;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int ray = view_of(2 * tile + half) * block_columns() + column_of(2 * tile + half);
-      const float left = position(ray, line);
-      const float right = position(ray + 7, line);
+      const int ray = view_of(2 * tile + half) * block_.columns() + column_of(2 * tile + half);
+      const float left = tables_.rays.position(ray, line);
+      const float right = tables_.rays.position(ray + 7, line);
       lowest = fminf(lowest, fminf(left, right));
       highest = fmaxf(highest, fmaxf(left, right));
     }
@@ -227,7 +218,7 @@ class ForwardWarp {
     const bool shared =
         products > 0 && other_products > 0 && max(last, other_last) - min(first, other_first) < kForwardDepth;
     const int origin = shared ? min(first, other_first) : first;
-    const int row = (lane() & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(line);
+    const int row = (lane() & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(block_, line);
     __syncwarp();  // all lanes are done with the last table
     if (tile == 0) {
       tables_.windows[warp()][lane()] = {static_cast<float>(origin), row * kRowBytes, other_first - origin,
@@ -294,9 +285,9 @@ class ForwardWarp {
   __device__ unsigned find_octet_windows(int first_line) const {
     const int octet = lane() % 4;
     const int line = first_line + lane() / 4;
-    const int ray = view_of(octet) * block_columns() + column_of(octet);
-    const float left = position(ray, line);
-    const float right = position(ray + 7, line);
+    const int ray = view_of(octet) * block_.columns() + column_of(octet);
+    const float left = tables_.rays.position(ray, line);
+    const float right = tables_.rays.position(ray + 7, line);
     const int first = max(0, __float2int_rd(fminf(left, right) - block_.reach) + 1);
     const int last = min(line_length() - 1, __float2int_ru(fmaxf(left, right) + block_.reach) - 1);
     const bool wanted = line < block_.end_line && view_of(octet) < block_.views && last >= first;
@@ -305,7 +296,8 @@ class ForwardWarp {
     const int other_last = __shfl_xor_sync(kWholeWarp, wanted ? last : INT_MAX, 1);
     const int origin =
         max(last, other_last) - min(first, other_first) < kForwardDepth ? min(first, other_first) : first;
-    const int row = (lane() / 4 & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(line);
+    const int row =
+        (lane() / 4 & (block_.lines_per_stage - 1)) * block_.window_rows + origin - window_start(block_, line);
     __syncwarp();  // all lanes are done with the last table
     OctetWindows& own = tables_.octets[warp()][lane() / 4];
     own.first_voxels[octet] = wanted ? static_cast<float>(origin) : kOutOfReach;
@@ -373,11 +365,7 @@ __global__ void __launch_bounds__(kForwardRays, 1)
   __shared__ Tables tables;
   const ForwardBlock block = blocks[blockIdx.x];
   tables.ring.reset(block.lines_per_stage, ring_rows, block.stages * block.stage_rows() * row_bytes(kLanes));
-  // Slots past the last view or column repeat it, so that they widen no window.
-  const int columns = kForwardRays / block.view_slots;
-  const View& view = launch.views[block.first_view + min(static_cast<int>(threadIdx.x) / columns, block.views - 1)];
-  tables.rays[threadIdx.x] =
-      view.path(min(block.first_column + static_cast<int>(threadIdx.x) % columns, launch.columns - 1), block.by_rows);
+  tables.rays.find(launch, block);
   __syncthreads();
 
   // A warp's table has served its purpose by then, and has room for its sums.

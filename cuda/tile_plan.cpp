@@ -1,6 +1,7 @@
 #include "cuda/tile_plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <tuple>
@@ -138,6 +139,7 @@ class ForwardPlanner {
     block.view_slots = bundle.view_slots;
     block.views_per_warp = bundle.views_per_warp;
     block.first_column = first_column;
+    block.column_bits = std::countr_zero<unsigned>(kForwardRays / bundle.view_slots);
     block.by_rows = by_rows ? 1 : 0;
     block.reach = 1 / sharpness;
     find_lines(edges, block);
@@ -213,22 +215,38 @@ class ForwardPlanner {
   int ring_rows_;
 };
 
-std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset, int ring_rows) {
+/// The most columns that a block of voxels meets in any view. Gives nothing if that is above `limit`.
+std::optional<int> widest_shadow(const Scan& scan, const Subset& subset, int width, int height, int limit) {
   // The most columns that a step of one voxel can pass, anywhere in the blocks that cover the grid.
   double magnification = 0;
   for (const View& view : subset.views) {
     const double normal = std::max(view.normal_length(0), view.normal_length(scan.columns));
-    for (const int x : {-1, round_up(scan.nx, kBlockWidth)}) {
-      for (const int y : {-1, round_up(scan.ny, kBlockHeight)}) {
+    for (const int x : {-1, round_up(scan.nx, width)}) {
+      for (const int y : {-1, round_up(scan.ny, height)}) {
         if (view.step(x, y) >= 0) return {};  // behind a fan's source
         magnification = std::max(magnification, -normal / view.step(x, y));
       }
     }
   }
-  const double widest = (std::hypot(kBlockWidth - 1, kBlockHeight - 1) + 2) * magnification + 2 * kWindowMargin;
-  if (widest > ring_rows) return {};
+  const double widest = (std::hypot(width - 1, height - 1) + 2) * magnification + 2 * kWindowMargin;
+  if (widest >= limit) return {};
+  return static_cast<int>(widest) + 1;
+}
+
+std::optional<FloatSlots> plan_float_backward(const Scan& scan, const Subset& subset, int slot_rows) {
+  const std::optional<int> widest = widest_shadow(scan, subset, kFloatBlockSide, kFloatBlockSide, slot_rows);
+  if (!widest) return {};
+  double weight = 1;
+  for (const View& view : subset.views) weight = std::max({weight, view.half_width(0), view.half_width(scan.columns)});
+  return FloatSlots{*widest, std::min(kFloatBackwardWarps, slot_rows / *widest),
+                    static_cast<float>(std::exp2(std::ceil(std::log2(weight))))};
+}
+
+std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset, int ring_rows) {
+  const std::optional<int> widest = widest_shadow(scan, subset, kBlockWidth, kBlockHeight, ring_rows);
+  if (!widest) return {};
   // A fan's bound holds only on the detector, and a tile there may read a product's depth past its end.
-  BackwardRing ring{static_cast<int>(widest) + 1 + (scan.beam == Beam::fan ? kBackwardDepth : 0), 0, 0};
+  BackwardRing ring{*widest + (scan.beam == Beam::fan ? kBackwardDepth : 0), 0, 0};
   for (ring.views_per_stage = kBackwardWarps;; ring.views_per_stage -= 2) {
     ring.stages = std::min(kMaxStages, ring_rows / ring.stage_rows());
     if (ring.stages >= 3 || ring.views_per_stage == 2) break;
@@ -239,18 +257,31 @@ std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset
 
 }  // namespace
 
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, std::size_t shared_bytes) {
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision,
+                                   std::size_t shared_bytes) {
   if (shared_bytes <= kTableBytes) return {};
-  if (-subset.views[0].step(0.5 * scan.nx, 0.5 * scan.ny) > kWidestColumn) return {};
   // Planned for the widest rows whatever the batch, since the ring decides the order of the sums.
   const int ring_rows = static_cast<int>((shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
-  const std::optional<BackwardRing> backward = plan_backward(scan, subset, ring_rows);
-  if (!backward) return {};
+  TilePlan plan{};
+  if (precision == Precision::float32) {
+    const std::optional<FloatSlots> backward = plan_float_backward(scan, subset, ring_rows / 2);
+    if (!backward) return {};
+    plan.float_backward = *backward;
+    plan.forward_rows = ring_rows / 4;  // so that two blocks share a multiprocessor
+  } else {
+    if (-subset.views[0].step(0.5 * scan.nx, 0.5 * scan.ny) > kWidestColumn) return {};
+    const std::optional<BackwardRing> backward = plan_backward(scan, subset, ring_rows);
+    if (!backward) return {};
+    plan.backward = *backward;
+  }
   std::optional<std::vector<ForwardBlock>> forward = ForwardPlanner(scan, subset, ring_rows).plan();
   if (!forward) return {};
-  int forward_rows = 0;
-  for (const ForwardBlock& block : *forward) forward_rows = std::max(forward_rows, block.stages * block.stage_rows());
-  return TilePlan{std::move(*forward), forward_rows, *backward};
+  plan.forward = std::move(*forward);
+  for (const ForwardBlock& block : plan.forward) {
+    const int rows = precision == Precision::float32 ? block.window_rows : block.stages * block.stage_rows();
+    plan.forward_rows = std::max(plan.forward_rows, rows);
+  }
+  return plan;
 }
 
 }  // namespace tomobatch::gpu

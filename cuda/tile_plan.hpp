@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "geometry/scan.hpp"
+#include "backend/projector.hpp"
 
-// The tiles of the tensor-core projector.
+// The tiles of the projectors for parallel and fan beam.
 //
 // All slices share one system matrix, and a small tile of it is nearly dense. So the kernels make a tile's weights
 // in registers and multiply them with up to 64 slices at once. Operands are halves with the slices innermost: one
@@ -21,9 +21,14 @@
 // most 8 columns at every angle, and those 8 columns of two views. A warp has two such tiles.
 //
 // A tile that reaches further (sparse views, another voxel size) takes more products.
+//
+// In float32 a row has 32 slices, and two slots take the ring's place. The forward blocks are the same, and a thread
+// has 8 neighbouring rays. A backward block has 32 x 32 voxels, and a thread 2 x 2. Shared memory is the narrow place,
+// so both use most rows that they load for several rays or voxels.
 namespace tomobatch::gpu {
 
 constexpr int kMaxLanes = 64;  // slices in a group
+constexpr int kFloatLanes = 32;
 constexpr int kMaxStages = 8;
 /// Covers the rounding of positions, so that no voxel or ray with any weight is left unloaded.
 constexpr float kWindowMargin = 0.03F;
@@ -42,6 +47,7 @@ struct ForwardBlock {
   int view_slots;
   int views_per_warp;
   int first_column;
+  int column_bits;
   int by_rows;
   int by_octet;
   int first_line;
@@ -54,6 +60,7 @@ struct ForwardBlock {
   int lines_per_stage;
   int stages;
 
+  TOMOBATCH_PORTABLE int columns() const { return 1 << column_bits; }
   TOMOBATCH_PORTABLE int stage_rows() const { return lines_per_stage * window_rows + kForwardDepth; }
 };
 
@@ -70,13 +77,24 @@ struct BackwardRing {
   TOMOBATCH_PORTABLE int stage_rows() const { return views_per_stage * window_rows + kBackwardDepth; }
 };
 
+constexpr int kFloatBackwardWarps = 16;
+constexpr int kFloatBlockSide = 32;
+
+struct FloatSlots {
+  int window_rows;
+  int views;          // in a slot
+  float weight_unit;  // a power of two that no weight exceeds
+};
+
 struct TilePlan {
   std::vector<ForwardBlock> forward;
-  int forward_rows;  // in the largest ring
+  int forward_rows;  // in the largest ring, or in a slot
   BackwardRing backward;
+  FloatSlots float_backward;
 };
 
 /// Chooses tiles for a block's share of shared memory. Gives nothing if the geometry does not suit them.
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, std::size_t shared_bytes);
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision,
+                                   std::size_t shared_bytes);
 
 }  // namespace tomobatch::gpu

@@ -90,7 +90,8 @@ void time_sirt(Device& device, const BenchOptions& options, Figures& figures) {
   const Scan scan = scan_of(options);
   if (options.subsets > options.angles) throw JobError("--subsets: there are more than angles");
   const SirtSetup setup{
-      .projector = {scan, options.subsets, options.precision == "mixed" ? Precision::mixed : Precision::float32},
+      .projector = {scan, options.subsets, options.precision == "mixed" ? Precision::mixed : Precision::float32,
+                    options.slices == 1},
       .iterations = options.iterations,
       .momentum = options.momentum};
   const Index systems = options.slices / scan.slice_window.count;
@@ -98,13 +99,24 @@ void time_sirt(Device& device, const BenchOptions& options, Figures& figures) {
   const Slab measured = projections_of(device, setup.projector, expected, systems);
   const Slab volume = device.make_slab(scan.volume_extent(systems), Field::uniform(0));
 
+  // These keep everything, so that the work and the error stay the same.
+  const Slab volume_mask = options.masked ? device.make_slab(volume.extent, kAll) : Slab();
+  const Slab sinogram_mask = options.masked ? device.make_slab(measured.extent, kAll) : Slab();
+  const float bound = options.masked ? 10 : INFINITY;
+  const SirtProblem problem{measured,
+                            volume,
+                            volume_mask.field_or(1),
+                            sinogram_mask.field_or(1),
+                            Field::uniform(-bound),
+                            Field::uniform(bound)};
+
   // Slices go in batches, each through all iterations. A batch's first iteration includes its set-up.
   const Stopwatch whole;
   SirtSolver solver(device, setup);
   std::vector<double> laps;
   double seconds = 0;
   Stopwatch lap;
-  solver.solve({measured, volume}, [&](Index /*systems*/) {
+  solver.solve(problem, [&](Index /*systems*/) {
     laps.push_back(std::exchange(lap, {}).seconds());
     if (std::ssize(laps) < options.iterations) return;
     seconds += median({laps.begin() + 1, laps.end()});

@@ -48,6 +48,7 @@ struct BenchOptions {
   int iterations = 5;
   int subsets = 1;
   bool momentum = false;
+  bool masked = false;
   std::optional<int> threads;
   bool json = false;
 };

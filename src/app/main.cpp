@@ -123,6 +123,7 @@ class CommandLine {
     bench->add_option("--iterations", bench_.iterations)->check(CLI::Range(2, 100'000));
     bench->add_option("--subsets", bench_.subsets)->check(CLI::Range(1, 10000));
     bench->add_flag("--momentum", bench_.momentum);
+    bench->add_flag("--masked", bench_.masked, "With bounds, and a volume and a sinogram mask for each slice");
     bench->add_option("--precision", bench_.precision)->check(CLI::IsMember({"mixed", "float32"}));
     bench->add_option("--device", bench_.device)->check(kDevices);
     bench->add_option("--threads", bench_.threads, "For the CPU; all that it may use if absent")

@@ -17,7 +17,8 @@ struct Heights {
   int first;
   int count;
 
-  TOMOBATCH_PORTABLE int pitch() const { return count + kBorders; }
+  /// In whole 16 bytes, which is what the GPU copies at once.
+  TOMOBATCH_PORTABLE int pitch() const { return round_up(count + kBorders, 4); }
   TOMOBATCH_PORTABLE float clamped(float height) const {
     return at_most(at_least(height, static_cast<float>(first - 1)), static_cast<float>(first + count));
   }
@@ -81,7 +82,21 @@ struct Geometry {
 };
 
 /// What an upright pillar of rays takes from one plane of voxels, or one of voxels from one view: two neighbouring
-/// pillars, at heights that grow evenly with its own.
+/// pillars of that *line*, at heights that grow evenly with its own.
+struct Crossing {
+  Split side;
+  float height;
+  float rise;
+  float weight;
+};
+
+/// Where a line's pillars lie in an operand.
+struct PillarLine {
+  Index start;
+  int stride;
+};
+
+/// A crossing, with the cells at which its two pillars start.
 struct Visit {
   Index first;
   Index second;
@@ -89,15 +104,31 @@ struct Visit {
   float height;
   float rise;
   float weight;
+
+  TOMOBATCH_PORTABLE static Visit of(const Crossing& crossing, PillarLine line) {
+    const Index first = line.start + Index{crossing.side.below} * line.stride;
+    return {first, first + line.stride, crossing.side.share, crossing.height, crossing.rise, crossing.weight};
+  }
 };
+
+TOMOBATCH_PORTABLE PillarLine plane_of(const Geometry& geometry, bool along_y, int plane) {
+  const int in_line = geometry.slices.pitch();
+  const int in_plane = (geometry.nx + kBorders) * in_line;
+  return {Index{plane + kBefore} * (along_y ? in_plane : in_line), along_y ? in_line : in_plane};
+}
+
+TOMOBATCH_PORTABLE PillarLine line_of_view(const Geometry& geometry, int view) {
+  return {geometry.ray_pillar(view, -kBefore), geometry.rows.pitch()};
+}
 
 /// The rays of one upright detector column, as they cross the planes of their main axis.
 class UprightRays {
  public:
+  UprightRays() = default;
   TOMOBATCH_PORTABLE UprightRays(const Geometry& geometry, int view, int column) {
     const ConeView& own = geometry.views[view];
     const Vector3 ray = own.ray(column, 0);
-    const bool along_y = std::abs(ray.y) >= std::abs(ray.x);
+    along_y = std::abs(ray.y) >= std::abs(ray.x);
     const double per_plane = 1 / (along_y ? ray.y : ray.x);
     const double to_first_plane = -(along_y ? own.source.y : own.source.x);
     const double slope = (along_y ? ray.x : ray.y) * per_plane;
@@ -107,10 +138,6 @@ class UprightRays {
                static_cast<float>(per_plane * ray.z)};
     rise_ = {static_cast<float>(to_first_plane * per_plane * own.up.z), static_cast<float>(per_plane * own.up.z)};
     width_ = along_y ? geometry.nx : geometry.ny;
-    const int in_line = geometry.slices.pitch();
-    const int in_plane = (geometry.nx + kBorders) * in_line;
-    side_stride_ = along_y ? in_line : in_plane;
-    plane_stride_ = along_y ? in_plane : in_line;
     const double planes = along_y ? geometry.ny : geometry.nx;
     const double per_slope = 1 / (std::abs(slope) < 1e-12 ? 1e-12 : slope);
     const double one = (-1.5 - start) * per_slope;
@@ -120,13 +147,15 @@ class UprightRays {
   }
 
   /// Heights are for detector row 0.
-  TOMOBATCH_PORTABLE Visit visit(int plane) const {
+  TOMOBATCH_PORTABLE Crossing crossing(int plane) const {
     const auto at = static_cast<float>(plane);
-    const Split side = split(side_.at(at), {0, width_});
-    const Index first = Index{plane + kBefore} * plane_stride_ + Index{side.below} * side_stride_;
-    return {first, first + side_stride_, side.share, height_.at(at), rise_.at(at), 1};
+    return {split(side_.at(at), {0, width_}), height_.at(at), rise_.at(at), 1};
+  }
+  TOMOBATCH_PORTABLE Visit visit(const Geometry& geometry, int plane) const {
+    return Visit::of(crossing(plane), plane_of(geometry, along_y, plane));
   }
 
+  bool along_y;
   // The rays pass beside the grid in all other planes.
   int first_plane;
   int end_plane;
@@ -142,8 +171,6 @@ class UprightRays {
   Line height_;
   Line rise_;
   int width_;
-  int side_stride_;
-  int plane_stride_;
 };
 
 /// A pillar of voxels, counted from the grid's middle.
@@ -155,19 +182,16 @@ class Voxels {
         bottom_(-0.5F * static_cast<float>(geometry.nz - 1)) {}
 
   /// Heights are for slice 0. On a detector that is not upright, only `slice` itself lands in these pillars.
-  TOMOBATCH_PORTABLE Visit visit(const Geometry& geometry, int view, int slice = 0) const {
-    const ConeView& own = geometry.views[view];
+  template <class Matrix>
+  TOMOBATCH_PORTABLE Crossing crossing(const Matrix& view, int columns, int slice = 0) const {
     const float z = bottom_ + static_cast<float>(slice);
     const auto apply = [&](const float(&row)[4]) { return row[0] * x_ + row[1] * y_ + row[2] * z + row[3]; };
-    const float magnification = 1 / apply(own.to_depth);
-    const Split column = split(apply(own.to_column) * magnification, {0, geometry.columns});
-    const Index first = geometry.ray_pillar(view, column.below - kBefore);
-    return {first,
-            first + geometry.rows.pitch(),
-            column.share,
-            apply(own.to_row) * magnification,
-            own.to_row[2] * magnification,
-            magnification * magnification * own.volume_per_area};
+    const float magnification = 1 / apply(view.to_depth);
+    return {split(apply(view.to_column) * magnification, {0, columns}), apply(view.to_row) * magnification,
+            view.to_row[2] * magnification, magnification * magnification * view.volume_per_area};
+  }
+  TOMOBATCH_PORTABLE Visit visit(const Geometry& geometry, int view, int slice = 0) const {
+    return Visit::of(crossing(geometry.views[view], geometry.columns, slice), line_of_view(geometry, view));
   }
 
  private:

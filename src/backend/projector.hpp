@@ -85,6 +85,9 @@ struct ProjectorSetup {
   Scan scan;
   int subsets = 1;
   Precision precision = Precision::mixed;
+  /// Whether slices come one at a time. That may choose other kernels, and so other bits, so it must follow from the
+  /// job and not from how it is split.
+  bool is_lone = false;
 
   bool operator==(const ProjectorSetup&) const = default;
 };

@@ -181,7 +181,7 @@ class ConeProjection final : public Projection {
     for (int plane = 0; plane < std::max(geometry.nx, geometry.ny); ++plane) {
       for (int i = 0; i < count; ++i) {
         if (plane >= pillars[i].first_plane && plane < pillars[i].end_plane)
-          bundle.add(i, volume_.get(), pillars[i].visit(plane));
+          bundle.add(i, volume_.get(), pillars[i].visit(geometry, plane));
       }
     }
   }

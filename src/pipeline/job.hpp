@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/text.hpp"
 #include "stages/stage.hpp"
 
 namespace tomobatch {
@@ -33,6 +34,8 @@ struct Job {
   bool uses_geometry() const {
     return std::ranges::any_of(steps, [](const Step& step) { return step.type->gives.has_value(); });
   }
+  /// From its text alone, so that the answer stays when files come and go.
+  bool names_one_item() const { return patterns.size() == 1 && !has_wildcard(patterns[0]); }
   bool compresses() const { return output.text("compression") == "gzip"; }
   std::optional<std::size_t> memory_cap(std::string_view key) const;
 };

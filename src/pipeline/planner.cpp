@@ -104,8 +104,9 @@ void Planner::plan_stages(ItemPlan& plan) const {
                                       steps[index].settings.values().where, type.name, plan.input.path.string(),
                                       name_of(plan.start.pixel)));
     }
-    std::unique_ptr<Stage> stage = type.plan({steps[index].settings, plan.result(), plan.geometry, plan.input,
-                                              side_files_, plan.images(), suffix_of(steps, index), plan.warnings});
+    std::unique_ptr<Stage> stage =
+        type.plan({steps[index].settings, plan.result(), plan.geometry, plan.input, side_files_, plan.images(),
+                   suffix_of(steps, index), plan.warnings, job_.names_one_item()});
     if (const auto box = stage->box(); box && index == 0) {
       plan.input.array = plan.input.array.box(*box);
       plan.start = stage->output();

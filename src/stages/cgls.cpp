@@ -11,7 +11,8 @@ class Cgls final : public Reconstruction {
       : Reconstruction(context, context.settings.integer("iterations")),
         iterations_(context.settings.integer("iterations")),
         padding_(*scan(), context.settings.integer("pad"), context.settings.place("pad")),
-        precision_(precision_of(context.settings)) {}
+        precision_(precision_of(context.settings)),
+        is_lone_(has_lone_slices(context)) {}
 
   bool is_indivisible() const override { return is_cone(); }
   double seconds_per_slice(const DeviceModel& model) const override {
@@ -19,7 +20,7 @@ class Cgls final : public Reconstruction {
   }
 
  private:
-  ProjectorSetup setup_for(const Scan& scan) const { return {padding_.widen(scan), 1, precision_}; }
+  ProjectorSetup setup_for(const Scan& scan) const { return {padding_.widen(scan), 1, precision_, is_lone_}; }
 
   std::size_t solving_bytes(const DeviceModel& model, Workload load) const override {
     const ProjectorSetup setup = setup_for(*scan());
@@ -45,6 +46,7 @@ class Cgls final : public Reconstruction {
   int iterations_;
   Padding padding_;
   Precision precision_;
+  bool is_lone_;
 };
 
 }  // namespace

@@ -166,6 +166,11 @@ Precision precision_of(const Settings& settings) {
   return settings.text("precision") == "float32" ? Precision::float32 : Precision::mixed;
 }
 
+bool has_lone_slices(const StageContext& context) {
+  return !context.geometry.trial_centers.empty() ||
+         (context.is_only_item && context.input.extent.slices == 1 && context.input.volumes() == 1);
+}
+
 double update_rate(const DeviceModel& model, const Scan& scan) {
   return scan.beam == Beam::cone ? model.lone_updates_per_second : model.updates_per_second;
 }

@@ -9,7 +9,10 @@
 namespace tomobatch {
 
 SirtOptions::SirtOptions(const StageContext& context, const Scan& scan)
-    : setup_{.projector = {{}, context.settings.integer("subsets"), precision_of(context.settings)},
+    : setup_{.projector = {{},
+                           context.settings.integer("subsets"),
+                           precision_of(context.settings),
+                           has_lone_slices(context)},
              .supersampling = context.settings.integer("supersampling"),
              .iterations = context.settings.integer("iterations"),
              .relaxation = static_cast<float>(context.settings.number("relaxation")),

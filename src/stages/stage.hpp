@@ -131,6 +131,7 @@ struct StageContext {
   /// For the names of its tables and attributes: "_1", "_2" and so on if a later stage has the same, else empty.
   std::string suffix;
   std::vector<std::string>& warnings;
+  bool is_only_item = false;  // that the job can name
 
   /// The file or the saved image at `key`, if any. It must have the shape of `layout`, or of one slice of it.
   SideFile side_file(std::string_view key, const Layout& layout, bool follows_output = false) const;

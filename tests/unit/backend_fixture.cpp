@@ -17,7 +17,11 @@ void OnEachBackend::SetUp() {
     ASSERT_EQ(std::getenv("TOMOBATCH_REQUIRE_GPU"), nullptr) << "no GPU: " << census.why_none;
     GTEST_SKIP() << "no GPU: " << census.why_none;
   }
-  setenv("TOMOBATCH_SHARED_KB", GetParam() == Backend::gpu_small_shared ? "99" : "", 1);
+  setenv("TOMOBATCH_SHARED_KB",
+         GetParam() == Backend::gpu_small_shared ? "99"
+         : GetParam() == Backend::gpu_untiled    ? "0"
+                                                 : "",
+         1);
   device_ = gpu::open_device(0);
 }
 
@@ -54,7 +58,8 @@ Vector OnEachBackend::random_mask(std::size_t size, double kept_share) {
 }
 
 std::string backend_name(const ::testing::TestParamInfo<Backend>& info) {
-  return std::array{"cpu", "gpu", "gpu_small_shared", "gpu_float32"}.at(static_cast<std::size_t>(info.param));
+  return std::array{"cpu", "gpu", "gpu_small_shared", "gpu_float32", "gpu_untiled", "gpu_lone"}.at(
+      static_cast<std::size_t>(info.param));
 }
 
 }  // namespace tomobatch::testing

@@ -32,7 +32,7 @@ class ProjectorTest : public OnEachBackend {
 
   /// Returns the projector's name.
   std::string expect_reference(const Scan& scan, Index slices, int subsets = 1, int supersampling = 1) {
-    const ProjectorSetup setup{scan, subsets, precision()};
+    const ProjectorSetup setup = projector_setup(scan, subsets);
     const auto projector = make_projector(device(), setup, supersampling);
     const std::vector<Vector> x = random_slices(scan.volume_extent(slices), -0.5, 1);
     const std::vector<Vector> y = random_slices(scan.ray_extent(slices), -0.5, 1);
@@ -54,8 +54,11 @@ class ProjectorTest : public OnEachBackend {
 TEST_P(ProjectorTest, MatchesTheReferenceOnAwkwardScans) {
   for (const auto& [name, scan] : awkward_scans()) {
     SCOPED_TRACE(name);
-    for (const Index slices : {2, 25, 49})
-      EXPECT_EQ(expect_reference(scan, slices) == "tensor cores", on_tensor_cores());
+    for (const Index slices : {2, 25, 49}) {
+      const std::string projector = expect_reference(scan, slices);
+      EXPECT_EQ(projector == "tensor cores", on_tensor_cores());
+      EXPECT_EQ(projector == "float32 tiles", GetParam() == Backend::gpu_float32);
+    }
   }
 }
 
@@ -84,7 +87,7 @@ TEST_P(ProjectorTest, SupersamplingAveragesRays) {
 
 TEST_P(ProjectorTest, ASliceHasTheSameBitsInAnyBatch) {
   for (const Scan& scan : {standard_scan(70, 64), awkward_scans().at("wide fan")}) {
-    const ProjectorSetup setup{scan, 1, precision()};
+    const ProjectorSetup setup = projector_setup(scan);
     const auto projector = device().make_projector(setup);
     const std::vector<Vector> x = random_slices(scan.volume_extent(90));
     const std::vector<Vector> y = random_slices(scan.ray_extent(90));

@@ -35,7 +35,7 @@ Vector slice_of(const Slices& slices, std::size_t index) {
 class SirtTest : public OnEachBackend {
  protected:
   static SirtSetup setup_for(const Scan& scan, int iterations) {
-    return {.projector = {scan, 1, precision()}, .iterations = iterations};
+    return {.projector = projector_setup(scan), .iterations = iterations};
   }
 
   Slices measure_random_volumes(const Scan& scan, Index slices) {

@@ -1,0 +1,391 @@
+// Upright cone-beam projection in halves; cone_tiles.hpp explains the tiles.
+#include "cuda/block_reduce.cuh"
+#include "cuda/cone_operand.cuh"
+#include "cuda/tensor_math.cuh"
+#include "cuda/two_slots.cuh"
+
+namespace tomobatch::gpu {
+namespace {
+
+constexpr int kWarps = 16;
+constexpr int kVoxelsAcross = 16;
+
+#if TOMOBATCH_TENSOR_CORES
+using cone::Crossing;
+using cone::Geometry;
+using cone::Heights;
+
+constexpr int kBlockThreads = 32 * kWarps;
+constexpr int kWarpPillars = kTilePillars / kWarps;
+constexpr int kParts = kTileHeights / 32;  // a thread has every 32nd height of its warp's pillars
+constexpr int kStepsAtOnce = kBlockThreads / 4;
+
+/// The pillars from `first_side` to `last_side` of one line, with `pitch` cells of each. A window that is wider than
+/// `capacity` pillars goes through the slots in overlapping pieces.
+struct alignas(16) Window {
+  int first_side;
+  int last_side;
+  int first_cell;
+  short pitch;
+  short capacity;
+};
+
+/// What one pillar takes from the slot.
+struct alignas(16) Tap {
+  float height;  // in the window, plus kTallestWindow
+  float rise;
+  unsigned address;
+  __half2 weights;  // of the two pillars
+};
+
+struct Tables {
+  Window windows[kStepsAtOnce];
+  Tap taps[kTilePillars];
+};
+
+/// A block's place among `size` pillars and heights.
+struct Tile {
+  int across_bits;
+  int3 size;
+
+  __device__ int across(int pillar) const { return (blockIdx.x << across_bits) + (pillar & ((1 << across_bits) - 1)); }
+  __device__ int along(int pillar) const {
+    return blockIdx.y * (kTilePillars >> across_bits) + (pillar >> across_bits);
+  }
+  __device__ bool has(int pillar) const { return across(pillar) < size.x && along(pillar) < size.y; }
+  __device__ static int first_height() { return blockIdx.z * kTileHeights; }
+};
+
+/// A block's rays of one main axis. Its steps are the planes of that axis.
+struct RayPillars {
+  const Geometry& geometry;
+  const cone::UprightRays* rays;
+  bool along_y;
+
+  __device__ int steps() const { return along_y ? geometry.ny : geometry.nx; }
+  __device__ int sides() const { return (along_y ? geometry.nx : geometry.ny) + cone::kBorders; }
+  __device__ cone::PillarLine line(int plane) const { return cone::plane_of(geometry, along_y, plane); }
+  __device__ void prepare(int /*plane*/) const {}
+  __device__ bool cross(int pillar, int plane, Crossing& crossing) const {
+    const cone::UprightRays own = rays[pillar];
+    crossing = own.crossing(plane);
+    return own.along_y == along_y && plane >= own.first_plane && plane < own.end_plane;
+  }
+};
+
+/// A block's voxels. Its steps are the views.
+struct VoxelPillars {
+  struct alignas(16) Matrix {
+    float to_column[4];
+    float to_row[4];
+    float to_depth[4];
+    float volume_per_area;
+  };
+
+  const Geometry& geometry;
+  Tile tile;
+  float weight_scale;
+  Matrix* matrices;
+
+  __device__ int steps() const { return geometry.view_count; }
+  __device__ int sides() const { return geometry.columns + cone::kBorders; }
+  __device__ cone::PillarLine line(int view) const { return cone::line_of_view(geometry, view); }
+  __device__ void prepare(int index) const {
+    const ConeView& view = geometry.views[index];
+    Matrix& matrix = matrices[index % kStepsAtOnce];
+    for (int i = 0; i < 4; ++i) {
+      matrix.to_column[i] = view.to_column[i];
+      matrix.to_row[i] = view.to_row[i];
+      matrix.to_depth[i] = view.to_depth[i];
+    }
+    matrix.volume_per_area = view.volume_per_area * weight_scale;
+  }
+  __device__ bool cross(int pillar, int view, Crossing& crossing) const {
+    crossing = cone::Voxels(geometry, tile.across(pillar), tile.along(pillar))
+                   .crossing(matrices[view % kStepsAtOnce], geometry.columns);
+    return tile.has(pillar);
+  }
+};
+
+/// One block's sums.
+class TileSums {
+ public:
+  __device__ TileSums(const ConeLaunch& launch, const void* operand, Heights own, Heights source, Tables& tables,
+                      unsigned slots)
+      : launch_(launch),
+        operand_(static_cast<const __half2*>(operand)),
+        source_(source),
+        lowest_(own.first + Tile::first_height()),
+        tables_(tables),
+        slots_(slots) {}
+
+  template <class Pillars>
+  __device__ void add_steps(const Pillars& pillars) {
+    for (int first = 0; first < pillars.steps(); first += kStepsAtOnce) {
+      __syncthreads();
+      find_windows(pillars, first);
+      __syncthreads();
+      Piece piece = first_piece_from(0);
+      if (piece.step == kStepsAtOnce) continue;
+      load(pillars.line(first + piece.step), piece, slots_);
+      for (int offset = 0; piece.step < kStepsAtOnce;) {
+        make_taps(pillars, first + piece.step, piece, slots_ + offset);
+        const int pitch = piece.window.pitch;
+        piece = piece_after(piece);
+        offset = launch_.tiles.slot_bytes - offset;
+        await_copies();
+        if (piece.step < kStepsAtOnce) load(pillars.line(first + piece.step), piece, slots_ + offset);
+        add_taps(__reduce_max_sync(kWholeWarp, 4 * pitch));  // the result needs no addition in the loads
+      }
+    }
+  }
+
+  /// Replaces each sum by `finish(across, along, height, sum)`, and stores that in the operand. In slabs the heights
+  /// lie far apart, so for this the threads run across the pillars.
+  template <class Start, class Finish>
+  __device__ void finish(const Tile& tile, float* room, void* operand, Start start_of, Finish finish) const {
+    auto* turned = reinterpret_cast<float(*)[33]>(room);
+#pragma unroll 1
+    for (int part = 0; part < kParts; ++part) {
+      const int first = Tile::first_height() + 32 * part;
+      __syncthreads();
+#pragma unroll
+      for (int i = 0; i < kWarpPillars * kParts; ++i) {
+        if (i % kParts == part) turned[own_pillar(i / kParts)][lane()] = sums_[i / kParts][i % kParts];
+      }
+      __syncthreads();
+      if (const int pillar = threadIdx.x % kTilePillars; tile.has(pillar)) {
+#pragma unroll 4
+        for (int i = threadIdx.x / kTilePillars; i < min(32, tile.size.z - first); i += kBlockThreads / kTilePillars)
+          turned[pillar][i] = finish(tile.across(pillar), tile.along(pillar), first + i, turned[pillar][i]);
+      }
+      __syncthreads();
+      for (int i = 0; i < kWarpPillars && first + lane() < tile.size.z; ++i) {
+        if (const int pillar = own_pillar(i); tile.has(pillar))
+          store_cell(launch_, operand, start_of(tile.across(pillar), tile.along(pillar)), first + lane(),
+                     turned[pillar][lane()]);
+      }
+    }
+  }
+
+ private:
+  struct Piece {
+    int step;
+    Window window;  // with the sides that are left
+
+    __device__ int width() const { return min(window.last_side - window.first_side + 1, int{window.capacity}); }
+  };
+
+  __device__ static int lane() { return threadIdx.x % 32; }
+  __device__ static int own_pillar(int index) { return threadIdx.x / 32 * kWarpPillars + index; }
+
+  __device__ Interval<float> heights_of(const Crossing& crossing) const {
+    const float bottom = fmaf(lowest_, crossing.rise, crossing.height);
+    const float top = fmaf(kTileHeights - 1, crossing.rise, bottom);
+    return {fminf(bottom, top), fmaxf(bottom, top)};
+  }
+  __device__ bool meets_source(Interval<float> heights, float margin) const {
+    return heights.high > source_.first - 1 - margin && heights.low < source_.first + source_.count + margin;
+  }
+
+  /// Four threads share a step's pillars. The margins cover a compiler that rounds make_taps differently.
+  template <class Pillars>
+  __device__ void find_windows(const Pillars& pillars, int first_step) {
+    const int step = min(first_step + static_cast<int>(threadIdx.x) / 4, pillars.steps() - 1);
+    const bool exists = first_step + threadIdx.x / 4 == step;
+    if (exists && threadIdx.x % 4 == 0) pillars.prepare(step);
+    __syncwarp();
+    float least[4] = {INFINITY, INFINITY, INFINITY, INFINITY};  // side, -side, height, -height
+#pragma unroll 4
+    for (int pillar = threadIdx.x % 4; exists && pillar < kTilePillars; pillar += 4) {
+      Crossing crossing;
+      const bool crosses = pillars.cross(pillar, step, crossing);
+      const Interval<float> heights = heights_of(crossing);
+      const float side = crossing.side.below + crossing.side.share;
+      const float own[4] = {side, -side, heights.low, -heights.high};
+      for (int i = 0; i < 4 && crosses && meets_source(heights, 2 * kWindowMargin); ++i)
+        least[i] = fminf(least[i], own[i]);
+    }
+    for (int i = 0; i < 8; ++i)
+      least[i / 2] = fminf(least[i / 2], __shfl_xor_sync(kWholeWarp, least[i / 2], 1 + i % 2));
+    Window window{};
+    if (least[0] < INFINITY) {
+      const int to_cell = cone::kBefore - source_.first;
+      window.first_side = max(0, __float2int_rd(least[0] - kWindowMargin));
+      window.last_side = min(pillars.sides() - 1, __float2int_rd(kWindowMargin - least[1]) + 1);
+      window.first_cell = (__float2int_rd(least[2] - kWindowMargin) + to_cell) & ~3;
+      window.pitch = round_up(__float2int_rd(kWindowMargin - least[3]) + to_cell + 1 - window.first_cell, 4);
+      window.capacity = launch_.tiles.slot_bytes / 4 / window.pitch;
+    }
+    if (threadIdx.x % 4 == 0) tables_.windows[threadIdx.x / 4] = window;
+  }
+
+  __device__ Piece first_piece_from(int step) const {
+    for (; step < kStepsAtOnce; ++step) {
+      if (const Window window = tables_.windows[step]; window.pitch > 0) return {step, window};
+    }
+    return {step};
+  }
+
+  __device__ Piece piece_after(Piece piece) const {
+    piece.window.first_side += piece.window.capacity - 1;
+    return piece.window.first_side < piece.window.last_side ? piece : first_piece_from(piece.step + 1);
+  }
+
+  __device__ void load(cone::PillarLine line, const Piece& piece, unsigned slot) const {
+    const int chunks = piece.window.pitch / 4;
+    const float per_chunks = __fdividef(1, chunks);
+    const __half2* corner = operand_ + line.start + Index{piece.window.first_side} * line.stride;
+#pragma unroll 1
+    for (int chunk = threadIdx.x; chunk < piece.width() * chunks; chunk += kBlockThreads) {
+      const int side = static_cast<int>((chunk + 0.5F) * per_chunks);
+      const unsigned cell = piece.window.first_cell + 4 * (chunk - side * chunks);
+      const bool exists = cell < source_.pitch();
+      copy_or_clear(slot + 16 * chunk, corner + Index{side} * line.stride + (exists ? cell : 0), exists);
+    }
+  }
+
+  template <class Pillars>
+  __device__ void make_taps(const Pillars& pillars, int step, const Piece& piece, unsigned slot) {
+    const int pillar = own_pillar(lane() % kWarpPillars);
+    Crossing crossing;
+    const bool crosses = pillars.cross(pillar, step, crossing);
+    const unsigned side = crossing.side.below - piece.window.first_side;
+    // Rounded first, so that moving it to the window is exact and the sums do not depend on where that lies.
+    const float height = rintf(crossing.height * kHeightSteps) / kHeightSteps;
+    const unsigned first_cell = slot - 4 * (__float_as_uint(kTallestWindow) / kHeightSteps);
+    Tap tap{kTallestWindow, 0, first_cell, {}};
+    if (crosses && side < piece.width() - 1 && meets_source(heights_of(crossing), kWindowMargin)) {
+      tap = {height + (kTallestWindow + cone::kBefore - source_.first - piece.window.first_cell), crossing.rise,
+             first_cell + 4 * side * piece.window.pitch,
+             __floats2half2_rn(crossing.weight * (1 - crossing.side.share), crossing.weight * crossing.side.share)};
+    }
+    __syncwarp();  // all lanes are done with the last taps
+    if (lane() < kWarpPillars) tables_.taps[pillar] = tap;
+  }
+
+  __device__ void add_taps(int pillar_bytes) {
+    // With this as its right factor, a product adds both halves of each of a thread's own registers to a float.
+    const unsigned ones = bits_of(__float2half2_rn(1));
+    const unsigned even = lane() / 4 == 2 * (lane() % 4) ? ones : 0;
+    const unsigned odd = lane() / 4 == 2 * (lane() % 4) + 1 ? ones : 0;
+#pragma unroll
+    for (int i = 0; i < kWarpPillars; ++i) {
+      const Tap tap = tables_.taps[own_pillar(i)];
+      unsigned terms[kParts];
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        const unsigned bits = __float_as_uint(fmaf(lowest_ + (32 * part + lane()), tap.rise, tap.height));
+        unsigned address = 0;
+        unsigned share_bits = 0;
+        // Three instructions, where the compiler would take five.
+        asm("shr.u32 %0, %2, 10; mad.lo.u32 %0, %0, 4, %3; lop3.b32 %1, %2, 1023, %4, 0xEA;"
+            : "=&r"(address), "=r"(share_bits)
+            : "r"(bits), "r"(tap.address), "r"(ones));
+        const __half2 pair = __hfma2(shared_at<__half2>(address + pillar_bytes), __high2half2(tap.weights),
+                                     __hmul2(shared_at<__half2>(address), __low2half2(tap.weights)));
+        const __half2 one_plus_share = __low2half2(halves_of(share_bits));
+        const __half2 shares = __hfma2(one_plus_share, __floats2half2_rn(-1, 1), __floats2half2_rn(2, -1));
+        terms[part] = bits_of(__hmul2(pair, shares));
+      }
+      multiply_add(sums_[i], {terms[0], terms[2], terms[1], terms[3]}, even, odd);
+    }
+  }
+
+  /// A float from kTallestWindow to twice that has as many bits after the point as a half from 1 to 2. So its bits
+  /// hold a cell's index and, as they are, the share of the cell above.
+  static constexpr unsigned kHeightSteps = 1024;
+
+  const ConeLaunch& launch_;
+  const __half2* operand_;
+  Heights source_;
+  float lowest_;
+  Tables& tables_;
+  unsigned slots_;
+  float sums_[kWarpPillars][kParts] = {};
+};
+#endif
+
+__global__ void __launch_bounds__(32 * kWarps, 1)
+    forward_kernel(const __grid_constant__ ConeLaunch launch, const __grid_constant__ RayStep step, double* squares) {
+#if TOMOBATCH_TENSOR_CORES
+  extern __shared__ int4 slots[];
+  __shared__ Tables tables;
+  __shared__ cone::UprightRays rays[kTilePillars];
+  const Geometry& geometry = launch.geometry;
+  const Tile tile{__ffs(kTilePillars / launch.tiles.views) - 1,
+                  {geometry.columns, geometry.view_count, geometry.rows.count}};
+  const int pillar = threadIdx.x % kTilePillars;
+  const cone::UprightRays own(geometry, min(tile.along(pillar), tile.size.y - 1),
+                              min(tile.across(pillar), tile.size.x - 1));
+  if (threadIdx.x < kTilePillars) rays[pillar] = own;
+  const int along_y = __syncthreads_count(own.along_y);
+
+  TileSums sums(launch, launch.volume, geometry.rows, geometry.slices, tables, shared_address(slots));
+#pragma unroll 1
+  for (int axis = along_y == kBlockThreads; axis <= (along_y > 0); ++axis)
+    sums.add_steps(RayPillars{geometry, rays, axis == 1});
+
+  double own_squares = 0;
+  sums.finish(
+      tile, reinterpret_cast<float*>(slots), launch.rays,
+      [&](int column, int view) { return geometry.ray_pillar(view, column); },
+      [&](int column, int view, int row, float sum) {
+        const cone::FinishedRay done =
+            cone::finish_ray(geometry, step, view, column, row, sum * inverse_power_of_two(launch.scale));
+        own_squares += static_cast<double>(done.residual) * done.residual;
+        return done.operand;
+      });
+  own_squares = block_sum<kBlockThreads>(own_squares);
+  if (threadIdx.x == 0) squares[(Index{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x] = own_squares;
+#endif
+}
+
+__global__ void __launch_bounds__(32 * kWarps, 1)
+    backward_kernel(const __grid_constant__ ConeLaunch launch, const __grid_constant__ VoxelStep step) {
+#if TOMOBATCH_TENSOR_CORES
+  extern __shared__ int4 slots[];
+  __shared__ Tables tables;
+  __shared__ VoxelPillars::Matrix matrices[kStepsAtOnce];
+  const Geometry& geometry = launch.geometry;
+  const Tile tile{__ffs(kVoxelsAcross) - 1, {geometry.nx, geometry.ny, geometry.slices.count}};
+  // Weights of up to a half keep the products finite.
+  const float unit = 2 * launch.tiles.largest_weight;
+  TileSums sums(launch, launch.rays, geometry.slices, geometry.rows, tables, shared_address(slots));
+  sums.add_steps(VoxelPillars{geometry, tile, 1 / unit, matrices});
+  sums.finish(
+      tile, reinterpret_cast<float*>(slots), launch.volume, [&](int x, int y) { return geometry.voxel_pillar(x, y); },
+      [&](int x, int y, int slice, float sum) {
+        return cone::finish_voxel(geometry, step, x, y, slice, sum * unit * inverse_power_of_two(launch.scale));
+      });
+#endif
+}
+
+dim3 grid_over(int across, int along, int block_across, cone::Heights heights) {
+  return dim3(ceil_div(across, block_across), ceil_div(along, kTilePillars / block_across),
+              ceil_div(heights.count, kTileHeights));
+}
+
+dim3 over_rays(const ConeLaunch& launch) {
+  const cone::Geometry& geometry = launch.geometry;
+  return grid_over(geometry.columns, geometry.view_count, kTilePillars / launch.tiles.views, geometry.rows);
+}
+
+}  // namespace
+
+Index half_cone_forward_blocks(const ConeLaunch& launch) {
+  const dim3 grid = over_rays(launch);
+  return Index{grid.x} * grid.y * grid.z;
+}
+
+void half_cone_forward(const ConeLaunch& launch, const RayStep& step, double* squares) {
+  launch_with_shared(forward_kernel, over_rays(launch), kWarps, 2 * launch.tiles.slot_bytes, launch, step, squares);
+}
+
+void half_cone_backward(const ConeLaunch& launch, const VoxelStep& step) {
+  const cone::Geometry& geometry = launch.geometry;
+  launch_with_shared(backward_kernel, grid_over(geometry.nx, geometry.ny, kVoxelsAcross, geometry.slices), kWarps,
+                     2 * launch.tiles.slot_bytes, launch, step);
+}
+
+}  // namespace tomobatch::gpu
