@@ -3,25 +3,23 @@
 #include "cpu/gather.hpp"
 #include "geometry/scan.hpp"
 
-// Projects one block of rays or voxels. A block is walked in narrow strips, whose operand rows stay in the L1 cache,
-// while its sums stay in the L2 cache.
+// Projects one block of rays or voxels, whose sums stay in the L2 cache.
 namespace tomobatch::cpu {
 
 constexpr int kBlockSide = 32;
 constexpr int kBlockCells = kBlockSide * kBlockSide;
-constexpr int kStripWidth = 4;
 
-/// Voxels (across: x, along: y) or rays (across: view, along: column).
+/// Voxels, with x as their column and y as their line, or rays, with a line for each view.
 struct Block {
-  int first_across;
-  int first_along;
-  int width;
-  int length;
+  int first_column;
+  int first_line;
+  int columns;
+  int lines;
 
-  /// The row of a block's sums that belongs to a cell, counted from the block's corner.
-  static int place(int across, int along) {
-    return (across / kStripWidth * kBlockSide + along) * kStripWidth + across % kStripWidth;
-  }
+  /// A *cell* is a row of the block's sums. Its column and line count from the block's corner.
+  static int cell(int column, int line) { return line * kBlockSide + column; }
+  static int column_of(unsigned cell) { return static_cast<int>(cell % kBlockSide); }
+  static int line_of(unsigned cell) { return static_cast<int>(cell / kBlockSide); }
 };
 
 /// An operand's rows, framed by zeros so that taps need no bounds checks.

@@ -15,6 +15,17 @@ enum class InstructionSet { baseline = 16, avx2 = 32, avx512 = 64 };
 InstructionSet instruction_set();
 std::string_view name_of(InstructionSet set);
 
+template <int kBytes>
+struct VectorOf {
+  using Type [[gnu::vector_size(kBytes), gnu::may_alias]] = float;
+};
+
+/// Starts to bring `count` values into the L2 cache. GCC drops a call that does nothing else, unless it is inlined.
+[[gnu::always_inline]] inline void prefetch(const float* values, int count) {
+  constexpr int kPerCacheLine = 16;
+  for (int i = 0; i < count; i += kPerCacheLine) __builtin_prefetch(values + i, 0, 2);
+}
+
 #ifdef __x86_64__
 namespace detail {
 
