@@ -4,3 +4,8 @@ tomobatch_library(cpu
   USES backend
   PRIVATE OpenMP::OpenMP_CXX)
 set_source_files_properties(gather.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # A pragma in place of options, which clang-tidy would refuse when it reads these commands.
+  set_source_files_properties(cone_projector.cpp cpu_device.cpp tiles.cpp PROPERTIES
+    COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/keep_choices.hpp")
+endif()

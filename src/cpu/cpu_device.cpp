@@ -1,6 +1,3 @@
-// These two passes turn choices between values into branches, which keep the loops here from vectorizing.
-#pragma GCC optimize("no-thread-jumps", "no-tree-pre")
-
 #include "cpu/cpu_device.hpp"
 
 #include <fmt/format.h>
