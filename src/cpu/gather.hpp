@@ -23,10 +23,11 @@ struct Run {
   static constexpr int kCells = kDepth;
 
   std::array<Taps, kCells> taps;
-  std::array<int, kCells> cells;  // rows of the sums
+  std::array<int, kCells + kQuadCells> cells;  // rows of the sums, with the next run's first quad
   std::array<int, kCells> first_to_fetch;
   int rows_to_fetch;  // by each cell
   int count;          // of the cells in use; the others hold some valid cell too
+  int depth;          // taps in use; the others add nothing
   int to_second;      // rows from the first of a pair to the second
 };
 

@@ -76,6 +76,7 @@ class MarchingRays {
   Footprint footprint(int first_line) const {
     Footprint footprint;
     if (first_line >= lines_) return footprint;
+    footprint.depth = std::min(kDepth, lines_ - first_line);
     vectorized([&](auto /*bytes*/) {
       const int last = end_;
       const auto end = static_cast<float>(last);

@@ -15,10 +15,11 @@ constexpr int kBlockQuads = kBlockCells / kQuadCells;
 constexpr int kPlaces = 2 * kBlockSide;
 constexpr int kNowhere = kPlaces;  // the place of a quad that takes nothing
 
-/// Where a block meets the lines or views of one sweep. Apart from kNowhere, this decides speed but not results.
+/// Where a block meets the lines or views of one sweep. Places and rows decide speed, but not results.
 struct Footprint {
   std::array<int, kBlockQuads> places{};
   std::array<int, kDepth> first_rows{};
+  int depth = 0;   // lines or views
   int length = 0;  // the most rows of one line or view
 };
 
@@ -26,7 +27,7 @@ struct Footprint {
 struct Turns {
   explicit Turns(const Footprint& footprint);
 
-  std::array<int, kBlockQuads> first_cells;  // those without a place come last
+  std::array<int, kBlockQuads + 1> first_cells{};  // then those without a place, and one to look ahead to
   int count;
 };
 
@@ -40,13 +41,14 @@ void sweep(const Footprint& footprint, const Footprint& next, const Operand& ope
   if (turns.count == 0) return;
   const int pace = std::min(ceil_div(next.length, ceil_div(turns.count, kRunQuads)), kMostRowsToFetch);
   Run run;
+  run.depth = footprint.depth;
   run.to_second = to_second;
   for (int turn = 0, fetched = 0; turn < turns.count; turn += kRunQuads, fetched += run.rows_to_fetch) {
     run.count = std::min(kRunQuads, turns.count - turn) * kQuadCells;
     run.rows_to_fetch = std::min(pace, next.length - fetched);
     vectorized([&run, &make_taps, quads = &turns.first_cells[turn], rows = next.first_rows.data(),
                 offset = fetched * to_second](auto /*bytes*/) {
-      for (int quad = 0; quad < kRunQuads; ++quad) {
+      for (int quad = 0; quad <= kRunQuads; ++quad) {
         const int first = quads[quad];
         for (int i = 0; i < kQuadCells; ++i) run.cells[quad * kQuadCells + i] = first + i;
       }

@@ -20,9 +20,10 @@ struct VectorOf {
   using Type [[gnu::vector_size(kBytes), gnu::may_alias]] = float;
 };
 
+constexpr int kPerCacheLine = 16;  // floats
+
 /// Starts to bring `count` values into the L2 cache. GCC drops a call that does nothing else, unless it is inlined.
 [[gnu::always_inline]] inline void prefetch(const float* values, int count) {
-  constexpr int kPerCacheLine = 16;
   for (int i = 0; i < count; i += kPerCacheLine) __builtin_prefetch(values + i, 0, 2);
 }
 

@@ -1,7 +1,6 @@
 // The back projection of one block.
 #include <algorithm>
 #include <cmath>
-#include <span>
 #include <utility>
 
 #include "cpu/blocks.hpp"
@@ -10,35 +9,35 @@
 namespace tomobatch::cpu {
 namespace {
 
-/// The views of one sweep, as seen from a block's first voxel.
+/// The next kDepth views whose detector sees a block, with the block's first voxel as their origin.
 struct ViewGroup {
   struct Member {
     View view;
-    int slot;          // in the sweep
     int column_0_row;  // of the operand
     int first_column;  // of the block's shadow, which may reach past the detector
   };
 
-  std::array<Member, kDepth> members{};  // only those whose detector sees the block
+  std::array<Member, kDepth> members{};
   int count = 0;
+  int next_view;  // where the following group starts to look
   int columns;
   int rounds = 0;  // pairs of columns that a voxel can reach
   Footprint footprint;
 
   ViewGroup(const Scan& scan, const Subset& subset, int first_view, const Block& block, const Frame& frame)
-      : columns(scan.columns) {
+      : next_view(first_view), columns(scan.columns) {
     const double right = block.columns - 1;
     const double bottom = block.lines - 1;
-    for (int slot = 0; slot < kDepth && first_view + slot < std::ssize(subset.views); ++slot) {
-      const View view = subset.views[first_view + slot].from(block.first_column, block.first_line, 0);
+    for (; count < kDepth && next_view < std::ssize(subset.views); ++next_view) {
+      const View view = subset.views[next_view].from(block.first_column, block.first_line, 0);
       const Interval<double> shadow =
           scan.beam == Beam::fan ? view.shadow<true>(0, 0, right, bottom) : view.shadow<false>(0, 0, right, bottom);
       if (shadow.high <= 0 || shadow.low >= columns - 1) continue;
       const double low = std::max<double>(shadow.low, 0);
       const double high = std::min<double>(shadow.high, columns);
-      const int column_0_row = frame.row(0, first_view + slot);
-      members[count++] = {view, slot, column_0_row, static_cast<int>(std::max(shadow.low, -1e9))};
-      footprint.first_rows[slot] = column_0_row + static_cast<int>(low);
+      const int column_0_row = frame.row(0, next_view);
+      footprint.first_rows[count] = column_0_row + static_cast<int>(low);
+      members[count++] = {view, column_0_row, static_cast<int>(std::max(shadow.low, -1e9))};
       footprint.length = std::max(footprint.length, static_cast<int>(high - low) + 2);
 
       const double widest = std::max(view.half_width(low), view.half_width(high));
@@ -46,6 +45,7 @@ struct ViewGroup {
           -std::max({view.step(0, 0), view.step(right, 0), view.step(0, bottom), view.step(right, bottom)});
       rounds = std::max({rounds, 1, static_cast<int>(std::ceil(widest / finest - 1e-6))});
     }
+    footprint.depth = count;
     if (count > 0) place_quads(members[count / 2], block);
   }
 
@@ -72,7 +72,7 @@ struct ViewGroup {
 };
 
 /// Makes one round's taps in parallel beam, where weights are linear in a voxel's share of the way between columns.
-/// A slot without a view reads nothing but the border.
+/// A tap without a view reads nothing but the border.
 class ParallelTaps {
  public:
   ParallelTaps(const ViewGroup& group, int round) {
@@ -80,7 +80,8 @@ class ParallelTaps {
     const double pitch = -group.members[0].view.dc;
     first_slope_ = static_cast<float>(shift > 0 ? pitch : -pitch);
     second_slope_ = static_cast<float>(shift >= 0 ? pitch : -pitch);
-    for (const auto& [view, i, column_0_row, first_column] : std::span(group.members).first(group.count)) {
+    for (int i = 0; i < group.count; ++i) {
+      const auto& [view, column_0_row, first_column] = group.members[i];
       const int origin = first_column - 1;  // before every voxel, so that a conversion rounds down
       per_x_[i] = static_cast<float>(view.a / pitch);
       per_y_[i] = static_cast<float>(view.b / pitch);
@@ -118,7 +119,8 @@ class FanTaps {
  public:
   FanTaps(const ViewGroup& group, int round) : shift_(static_cast<float>(group.shift(round))) {
     dc_.fill(-1);
-    for (const auto& [view, i, column_0_row, first_column] : std::span(group.members).first(group.count)) {
+    for (int i = 0; i < group.count; ++i) {
+      const auto& [view, column_0_row, first_column] = group.members[i];
       const int origin = std::max(first_column, 0);
       const BasicView<float> local = view.from(0, 0, origin).rounded();
       a_[i] = local.a, b_[i] = local.b, c_[i] = local.c, da_[i] = local.da, db_[i] = local.db, dc_[i] = local.dc;
@@ -167,8 +169,8 @@ void make_taps(Run& __restrict run, const BeamTaps& beam, const Block& block) {
 template <class BeamTaps>
 void add_views(const Scan& scan, const Subset& subset, const Block& block, const Operand& rays, float* sums) {
   ViewGroup next(scan, subset, 0, block, rays.frame);
-  for (int first = 0; first < std::ssize(subset.views); first += kDepth) {
-    const ViewGroup group = std::exchange(next, {scan, subset, first + kDepth, block, rays.frame});
+  while (next.count > 0) {
+    const ViewGroup group = std::exchange(next, {scan, subset, next.next_view, block, rays.frame});
     for (int round = 0; round < group.rounds; ++round) {
       const BeamTaps beam(group, round);
       sweep(group.footprint, next.footprint, rays, 1, sums, [&](Run& run) { make_taps(run, beam, block); });
