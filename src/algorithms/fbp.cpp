@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numbers>
-#include <numeric>
 
 #include "algorithms/slabs.hpp"
 #include "geometry/coverage.hpp"
@@ -56,12 +55,6 @@ Scan with_columns(Scan scan, Range columns) {
   return scan;
 }
 
-std::vector<ConeView> views_in_order(const Scan& scan) {
-  std::vector<int> lines(scan.angles.size());
-  std::iota(lines.begin(), lines.end(), 0);
-  return lower_cone(scan, lines);
-}
-
 double rise_of_source(const Scan& scan) {
   if (scan.poses.empty()) return 0;
   const auto [lowest, highest] = std::ranges::minmax(scan.poses, {}, [](const Pose& pose) { return pose.source.z; });
@@ -71,7 +64,7 @@ double rise_of_source(const Scan& scan) {
 /// Each ray's weight before the filter, with all constant factors of the formula and of the back projector.
 std::vector<float> ray_weights(const Scan& scan) {
   std::vector<float> weights = line_weights(scan);
-  const std::vector<ConeView> cone = scan.beam == Beam::cone ? views_in_order(scan) : std::vector<ConeView>();
+  const std::vector<ConeView> cone = scan.beam == Beam::cone ? all_views(scan) : std::vector<ConeView>();
   // On a helix, only this part of the views sees a voxel.
   const double seen = std::min(1.0, scan.rows * scan.row_size / scan.magnification() / rise_of_source(scan));
   const double flat = std::pow(scan.pixel_size / scan.voxel_size, 2) / scan.magnification();
@@ -113,8 +106,8 @@ Fbp::Fbp(Device& device, FbpSetup setup)
     kernel.push_back(static_cast<float>(filter_at(setup_.filter, static_cast<double>(distance))));
   kernel_ = device.upload<float>(kernel);
   if (scan.beam == Beam::cone) {
-    cone_views_ = device.upload<ConeView>(views_in_order(scan));
-    widened_views_ = device.upload<ConeView>(views_in_order(widened_));
+    cone_views_ = device.upload<ConeView>(all_views(scan));
+    widened_views_ = device.upload<ConeView>(all_views(widened_));
     return;
   }
   std::vector<BasicView<float>> views;

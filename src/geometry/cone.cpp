@@ -36,12 +36,6 @@ ConeView lower_pose(const Scan& scan, const Pose& pose) {
   return view;
 }
 
-std::vector<ConeView> all_views(const Scan& scan) {
-  std::vector<int> lines(scan.angles.size());
-  std::iota(lines.begin(), lines.end(), 0);
-  return lower_cone(scan, lines);
-}
-
 /// The whole numbers below `count` that interpolation at any of the positions reads, with a margin for rounding.
 Range reached(const std::array<double, 4>& positions, int count) {
   const double first = std::clamp(std::floor(std::ranges::min(positions) - 0.01), 0.0, count - 1.0);
@@ -68,6 +62,12 @@ std::vector<ConeView> lower_cone(const Scan& scan, const std::vector<int>& lines
   views.reserve(lines.size());
   for (const int line : lines) views.push_back(lower_pose(scan, pose_of(scan, line)));
   return views;
+}
+
+std::vector<ConeView> all_views(const Scan& scan) {
+  std::vector<int> lines(scan.angles.size());
+  std::iota(lines.begin(), lines.end(), 0);
+  return lower_cone(scan, lines);
 }
 
 bool is_upright(const Scan& scan) {

@@ -26,6 +26,7 @@ inline Vector3 voxel_sizes(const Scan& scan) {
   return {scan.voxel_size, scan.voxel_size * scan.aspect, scan.voxel_height};
 }
 std::vector<ConeView> lower_cone(const Scan& scan, const std::vector<int>& lines);
+std::vector<ConeView> all_views(const Scan& scan);
 
 /// True if the detector's rows are stacked along z and no ray runs mainly along z, as on circular and helical orbits.
 /// A detector column then sees whole columns of voxels, which share their horizontal weights.
