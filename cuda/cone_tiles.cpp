@@ -5,7 +5,7 @@
 namespace tomobatch::gpu {
 namespace {
 
-constexpr std::size_t kTableBytes = 20 << 10;  // the kernels' own shared arrays stay below this
+constexpr std::size_t kTableBytes = 21 << 10;  // the kernels' own shared arrays stay below this
 constexpr std::size_t kLeastSlotBytes = 20 << 10;
 
 /// How far the rays of one column typically move inside the grid from one view to the next, in voxels.

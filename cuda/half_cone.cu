@@ -18,6 +18,7 @@ using cone::Heights;
 constexpr int kBlockThreads = 32 * kWarps;
 constexpr int kWarpPillars = kTilePillars / kWarps;
 constexpr int kParts = kTileHeights / 32;  // a thread has every 32nd height of its warp's pillars
+constexpr int kLoaders = kBlockThreads - kTilePillars;
 constexpr int kStepsAtOnce = kBlockThreads / 4;
 
 /// The pillars from `first_side` to `last_side` of one line, with `pitch` cells of each. A window that is wider than
@@ -40,7 +41,7 @@ struct alignas(16) Tap {
 
 struct Tables {
   Window windows[kStepsAtOnce];
-  Tap taps[kTilePillars];
+  Tap taps[2][kTilePillars];  // for each slot
 };
 
 /// A block's place among `size` pillars and heights.
@@ -125,17 +126,20 @@ class TileSums {
       __syncthreads();
       find_windows(pillars, first);
       __syncthreads();
-      Piece piece = first_piece_from(0);
-      if (piece.step == kStepsAtOnce) continue;
-      load(pillars.line(first + piece.step), piece, slots_);
-      for (int offset = 0; piece.step < kStepsAtOnce;) {
-        make_taps(pillars, first + piece.step, piece, slots_ + offset);
-        const int pitch = piece.window.pitch;
-        piece = piece_after(piece);
-        offset = launch_.tiles.slot_bytes - offset;
+      // Half the warps load the next piece before they sum this one, and the others make its taps afterwards. So some
+      // are always summing.
+      const bool loads = warp_uniform(threadIdx.x) < kLoaders;
+      int pillar_bytes = 0;
+      for (Piece next = first_piece_from(0);; next = piece_after(next)) {
+        const bool exists = next.step < kStepsAtOnce;
+        if (exists && loads) load(pillars.line(first + next.step), next);
+        if (pillar_bytes > 0) add_taps(pillar_bytes);
+        if (!exists) break;
+        if (!loads) make_taps(pillars, first + next.step, next);
+        // A reduction's result is known to be the same in all lanes, and so costs no addition in the loads.
+        pillar_bytes = __reduce_max_sync(kWholeWarp, 4 * next.window.pitch);
+        next_slot_ ^= 1;
         await_copies();
-        if (piece.step < kStepsAtOnce) load(pillars.line(first + piece.step), piece, slots_ + offset);
-        add_taps(__reduce_max_sync(kWholeWarp, 4 * pitch));  // the result needs no addition in the loads
       }
     }
   }
@@ -232,60 +236,68 @@ class TileSums {
     return piece.window.first_side < piece.window.last_side ? piece : first_piece_from(piece.step + 1);
   }
 
-  __device__ void load(cone::PillarLine line, const Piece& piece, unsigned slot) const {
+  __device__ unsigned next_slot() const { return slots_ + next_slot_ * launch_.tiles.slot_bytes; }
+
+  /// A thread copies the same 16 bytes of every few pillars.
+  __device__ void load(cone::PillarLine line, const Piece& piece) const {
     const int chunks = piece.window.pitch / 4;
-    const float per_chunks = __fdividef(1, chunks);
-    const __half2* corner = operand_ + line.start + Index{piece.window.first_side} * line.stride;
+    const int abreast = min(chunks, kLoaders);
+    const float per_abreast = 1.0F / abreast;
+    const int first_side = static_cast<int>((threadIdx.x + 0.5F) * per_abreast);
+    const int sides_at_once = static_cast<int>((kLoaders + 0.5F) * per_abreast);
+    const unsigned end = first_side < sides_at_once ? next_slot() + 16 * piece.width() * chunks : 0;
 #pragma unroll 1
-    for (int chunk = threadIdx.x; chunk < piece.width() * chunks; chunk += kBlockThreads) {
-      const int side = static_cast<int>((chunk + 0.5F) * per_chunks);
-      const unsigned cell = piece.window.first_cell + 4 * (chunk - side * chunks);
+    for (int chunk = threadIdx.x - first_side * abreast; chunk < chunks; chunk += abreast) {
+      const unsigned cell = piece.window.first_cell + 4 * chunk;
       const bool exists = cell < source_.pitch();
-      copy_or_clear(slot + 16 * chunk, corner + Index{side} * line.stride + (exists ? cell : 0), exists);
+      const __half2* from =
+          operand_ + line.start + Index{piece.window.first_side + first_side} * line.stride + (exists ? cell : 0);
+#pragma unroll 1
+      for (unsigned to = next_slot() + 16 * (first_side * chunks + chunk); to < end;
+           to += 16 * sides_at_once * chunks) {
+        copy_or_clear(to, from, exists);
+        from += Index{sides_at_once} * line.stride;
+      }
     }
   }
 
   template <class Pillars>
-  __device__ void make_taps(const Pillars& pillars, int step, const Piece& piece, unsigned slot) {
-    const int pillar = own_pillar(lane() % kWarpPillars);
+  __device__ void make_taps(const Pillars& pillars, int step, const Piece& piece) {
+    const int pillar = threadIdx.x - kLoaders;
     Crossing crossing;
     const bool crosses = pillars.cross(pillar, step, crossing);
     const unsigned side = crossing.side.below - piece.window.first_side;
     // Rounded first, so that moving it to the window is exact and the sums do not depend on where that lies.
     const float height = rintf(crossing.height * kHeightSteps) / kHeightSteps;
-    const unsigned first_cell = slot - 4 * (__float_as_uint(kTallestWindow) / kHeightSteps);
+    const unsigned first_cell = next_slot() - 4 * (__float_as_uint(kTallestWindow) / kHeightSteps);
     Tap tap{kTallestWindow, 0, first_cell, {}};
     if (crosses && side < piece.width() - 1 && meets_source(heights_of(crossing), kWindowMargin)) {
       tap = {height + (kTallestWindow + cone::kBefore - source_.first - piece.window.first_cell), crossing.rise,
              first_cell + 4 * side * piece.window.pitch,
              __floats2half2_rn(crossing.weight * (1 - crossing.side.share), crossing.weight * crossing.side.share)};
     }
-    __syncwarp();  // all lanes are done with the last taps
-    if (lane() < kWarpPillars) tables_.taps[pillar] = tap;
+    tables_.taps[next_slot_][pillar] = tap;
   }
 
   __device__ void add_taps(int pillar_bytes) {
     // With this as its right factor, a product adds both halves of each of a thread's own registers to a float.
-    const unsigned ones = bits_of(__float2half2_rn(1));
+    const unsigned unknown_zero = pillar_bytes % 4;  // keeps these constants in registers
+    const unsigned ones = bits_of(__float2half2_rn(1)) + unknown_zero;
+    const __half2 signs = halves_of(bits_of(__floats2half2_rn(-1, 1)) + unknown_zero);
     const unsigned even = lane() / 4 == 2 * (lane() % 4) ? ones : 0;
     const unsigned odd = lane() / 4 == 2 * (lane() % 4) + 1 ? ones : 0;
 #pragma unroll
     for (int i = 0; i < kWarpPillars; ++i) {
-      const Tap tap = tables_.taps[own_pillar(i)];
+      const Tap tap = tables_.taps[next_slot_ ^ 1][own_pillar(i)];
       unsigned terms[kParts];
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
         const unsigned bits = __float_as_uint(fmaf(lowest_ + (32 * part + lane()), tap.rise, tap.height));
-        unsigned address = 0;
-        unsigned share_bits = 0;
-        // Three instructions, where the compiler would take five.
-        asm("shr.u32 %0, %2, 10; mad.lo.u32 %0, %0, 4, %3; lop3.b32 %1, %2, 1023, %4, 0xEA;"
-            : "=&r"(address), "=r"(share_bits)
-            : "r"(bits), "r"(tap.address), "r"(ones));
+        const unsigned address = (tap.address + bits / (kHeightSteps / 4)) & ~3U;
         const __half2 pair = __hfma2(shared_at<__half2>(address + pillar_bytes), __high2half2(tap.weights),
                                      __hmul2(shared_at<__half2>(address), __low2half2(tap.weights)));
-        const __half2 one_plus_share = __low2half2(halves_of(share_bits));
-        const __half2 shares = __hfma2(one_plus_share, __floats2half2_rn(-1, 1), __floats2half2_rn(2, -1));
+        const __half2 one_plus_share = __low2half2(halves_of(bits % kHeightSteps | ones));
+        const __half2 shares = __hfma2(one_plus_share, signs, __floats2half2_rn(2, -1));
         terms[part] = bits_of(__hmul2(pair, shares));
       }
       multiply_add(sums_[i], {terms[0], terms[2], terms[1], terms[3]}, even, odd);
@@ -302,6 +314,7 @@ class TileSums {
   float lowest_;
   Tables& tables_;
   unsigned slots_;
+  int next_slot_ = 0;
   float sums_[kWarpPillars][kParts] = {};
 };
 #endif
