@@ -53,6 +53,8 @@ Slab repeated(Device& device, const std::vector<float>& slice, Extent extent) {
 
 Scan scan_of(const BenchOptions& options) {
   Scan scan = standard_scan(options.size, options.angles);
+  scan.center = options.center.value_or(scan.center);
+  if (!(scan.center >= 0 && scan.center <= options.size - 1)) throw JobError("--center: it is not on the detector");
   if (options.beam == "parallel") return scan;
   // A full turn at a magnification of two.
   scan.beam = options.beam == "fan" ? Beam::fan : Beam::cone;
@@ -79,7 +81,7 @@ Slab phantom_of(Device& device, Extent extent) {
 /// Every system has the same phantom.
 Slab projections_of(Device& device, const ProjectorSetup& setup, const Slab& truth, Index systems) {
   Slab rays = device.make_slab(setup.scan.ray_extent(1));
-  const auto projector = device.make_projector({setup.scan, 1, setup.precision});
+  const auto projector = device.make_projector({setup.scan, 1, setup.precision, setup.is_lone});
   const auto projection = projector->open(std::array{1.0F});
   projection->load_volume(truth.field(), kAll);
   projection->forward(0, {.integrals = rays.values});

@@ -45,6 +45,7 @@ struct BenchOptions {
   int size = 512;
   int angles = 450;
   int slices = 64;
+  std::optional<double> center;
   int iterations = 5;
   int subsets = 1;
   bool momentum = false;

@@ -120,6 +120,7 @@ class CommandLine {
     bench->add_option("--size", bench_.size, "Columns, and voxels a side")->check(CLI::Range(1, 32767));
     bench->add_option("--angles", bench_.angles)->check(CLI::Range(1, 32767));
     bench->add_option("--slices", bench_.slices)->check(CLI::Range(1, 1 << 20));
+    bench->add_option("--center", bench_.center, "The column of the axis; the middle if absent");
     bench->add_option("--iterations", bench_.iterations)->check(CLI::Range(2, 100'000));
     bench->add_option("--subsets", bench_.subsets)->check(CLI::Range(1, 10000));
     bench->add_flag("--momentum", bench_.momentum);

@@ -28,7 +28,8 @@ def test_the_phantoms_projections_are_those_of_the_phantom(both):
 @pytest.mark.parametrize("beam", ["parallel", "fan", "cone"])
 def test_bench_reports_gups_of_a_real_solve(device, beam):
     arguments = ["--size", 48, "--angles", 40, "--slices", 70, "--iterations", 30, "--device", device, "--beam", beam]
-    figures = json.loads(tomobatch("bench", *arguments, "--json"))
+    assert "not on the detector" in tomobatch("bench", *arguments, "--center", 48, status=2)
+    figures = json.loads(tomobatch("bench", *arguments, "--center", 22.3, "--masked", "--json"))
     assert figures["gups"] == pytest.approx(2 * 48**2 * 40 * 70 / figures["seconds_per_iteration"] / 1e9, rel=1e-4)
     assert figures["error"] < 0.6
 
