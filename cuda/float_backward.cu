@@ -11,8 +11,9 @@ constexpr int kRowBytes = row_bytes(2 * kFloatLanes);
 /// A view as seen from the block's first voxel and from the first column of its window, in the weights' unit.
 struct alignas(16) Window {
   float a, b, c, dc;
-  float da, db;
   float last_column;  // that is on the detector; negative if none is
+  // In a fan, da and db. Else the columns for a unit of v, and how far a quad's shadow reaches from its middle.
+  float da_or_columns, db_or_reach;
 };
 
 /// One thread's work: 16 slices of 2 x 2 voxels. These meet three or four columns, which are each loaded once.
@@ -20,13 +21,16 @@ template <bool kFan>
 class VoxelQuad {
  public:
   __device__ void add_view(const Window window, unsigned rows) {
-    const BasicView<float> view{window.a, window.b, window.c, kFan ? window.da : 0, kFan ? window.db : 0, window.dc};
+    const BasicView<float> view{
+        window.a, window.b, window.c, kFan ? window.da_or_columns : 0, kFan ? window.db_or_reach : 0, window.dc};
     const float x = own_x();
     const float y = own_y();
-    const Interval<float> shadow = view.shadow<kFan>(x, y, x + 1, y + 1);
+    const float offset = view.offset(x, y);
+    const float middle = fmaf(0.5F, view.a + view.b, offset) * window.da_or_columns;
+    const Interval<float> shadow = kFan ? view.shadow<true>(x, y, x + 1, y + 1)
+                                        : Interval<float>{middle - window.db_or_reach, middle + window.db_or_reach};
     const float last = fminf(ceilf(shadow.high) - 1, window.last_column);
     float column = fmaxf(floorf(shadow.low) + 1, 0);
-    const float offset = view.offset(x, y);
     const float step = kFan ? view.step(x, y) : view.dc;
     rows += first_lane() * 4 + static_cast<int>(column) * kRowBytes;
 #pragma unroll 1
@@ -105,13 +109,14 @@ __device__ Window load_view(const Launch& launch, const FloatSlots& shape, int i
                              launch.lanes, first, last, launch.columns);
   const BasicView<float> local = view.from(0, 0, first).rounded();
   const float scale = inverse_power_of_two(shape.weight_unit);
+  const Interval<float> quad = local.shadow<false>(0, 0, 1, 1);
   return {local.a * scale,
           local.b * scale,
           local.c * scale,
           local.dc * scale,
-          local.da * scale,
-          local.db * scale,
-          static_cast<float>(last - first)};
+          static_cast<float>(last - first),
+          kFan ? local.da * scale : -shape.weight_unit / local.dc,
+          kFan ? local.db * scale : 0.5F * (quad.high - quad.low)};
 }
 #endif
 

@@ -105,21 +105,21 @@ class RayRun {
 #endif
 
 __global__ void __launch_bounds__(kForwardRays, 2)
-    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* __restrict__ blocks, int slot_rows,
-                   const __grid_constant__ RayStep step, float* squares) {
+    forward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ ForwardBlocks blocks,
+                   const __grid_constant__ RayStep step) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 slots[];
   __shared__ ForwardRays rays;
-  const ForwardBlock block = blocks[blockIdx.x];
+  const ForwardBlock block = blocks.blocks[blockIdx.x];
   rays.find(launch, block);
   __syncthreads();
   RayRun run(rays, block);
 
   const int warp = warp_uniform(threadIdx.x / 32);
-  const int per_slot = min(kForwardWarps, slot_rows / block.window_rows);
+  const int per_slot = min(kForwardWarps, blocks.rows / block.window_rows);
   const auto voxel_zero = [&](int slot, int index, int line) {
     return shared_address(slots) +
-           (slot * slot_rows + index * block.window_rows - window_start(block, line)) * kRowBytes;
+           (slot * blocks.rows + index * block.window_rows - window_start(block, line)) * kRowBytes;
   };
   for (int first = block.first_line - per_slot, slot = 0; first < block.end_line; first += per_slot, slot ^= 1) {
     if (const int line = first + per_slot + warp; warp < per_slot && line < block.end_line) {
@@ -144,21 +144,15 @@ __global__ void __launch_bounds__(kForwardRays, 2)
   auto* warp_squares = reinterpret_cast<float(*)[kFloatLanes]>(slots);
   run.finish(launch, block, step, warp_squares[warp]);
   __syncthreads();
-  const int slice = blockIdx.y * launch.lanes + threadIdx.x;
-  if (threadIdx.x < launch.lanes && slice < launch.slices) {
-    float sum = 0;
-    for (int index = 0; index < kForwardWarps; ++index) sum += warp_squares[index][threadIdx.x];
-    squares[Index{slice} * gridDim.x + blockIdx.x] = sum;
-  }
+  store_squares(launch, blocks, [&](int index) { return warp_squares[index]; });
 #endif
 }
 
 }  // namespace
 
-void float_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int slot_rows,
-                   const RayStep& step, float* squares) {
-  launch_with_shared(forward_kernel, dim3(block_count, launch.groups()), kForwardWarps, 2 * slot_rows * 4 * kFloatLanes,
-                     launch, blocks, slot_rows, step, squares);
+void float_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step) {
+  launch_with_shared(forward_kernel, dim3(blocks.count, launch.groups()), kForwardWarps,
+                     2 * blocks.rows * 4 * kFloatLanes, launch, blocks, step);
 }
 
 }  // namespace tomobatch::gpu

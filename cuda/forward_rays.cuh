@@ -15,7 +15,7 @@ struct ForwardRays {
   __device__ void find(const Launch& launch, const ForwardBlock& block) {
     for (int ray = threadIdx.x; ray < kForwardRays; ray += blockDim.x) {
       const View& view = launch.views[block.first_view + min(ray / block.columns(), block.views - 1)];
-      paths[ray] = view.path(min(block.first_column + ray % block.columns(), launch.columns - 1), block.by_rows);
+      paths[ray] = view.path(min(block.first_column + ray % block.columns(), block.end_column - 1), block.by_rows);
     }
   }
 
@@ -34,6 +34,16 @@ struct ForwardRays {
 
 __device__ inline int window_start(const ForwardBlock& block, int line) {
   return __float2int_rd(fmaf(line, block.window_slope, block.window_start));
+}
+
+/// Adds up the sums of squares that lie at `squares_of(warp)`.
+template <class SquaresOf>
+__device__ void store_squares(const Launch& launch, const ForwardBlocks& blocks, SquaresOf squares_of) {
+  const int slice = blockIdx.y * launch.lanes + threadIdx.x;
+  if (threadIdx.x >= launch.lanes || slice >= launch.slices) return;
+  float sum = 0;
+  for (int warp = 0; warp < kForwardWarps; ++warp) sum += squares_of(warp)[threadIdx.x];
+  blocks.squares[Index{slice} * blocks.squares_stride + blockIdx.x] = sum;
 }
 
 }  // namespace tomobatch::gpu

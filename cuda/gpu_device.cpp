@@ -22,13 +22,14 @@ cudaDeviceProp properties_of(int index) {
   return properties;
 }
 
-std::size_t tensor_shared_bytes(const cudaDeviceProp& properties) {
-  if (properties.major < 8) return 0;
+/// With TOMOBATCH_SHARED_KB, any card acts as an A100 would with that much shared memory.
+Card card_of(const cudaDeviceProp& properties) {
+  if (properties.major < 8) return {};
+  const std::size_t own = properties.sharedMemPerBlockOptin;
   const char* cap = std::getenv("TOMOBATCH_SHARED_KB");
   const std::optional<double> kilobytes = cap != nullptr ? parse_number(cap) : std::nullopt;
-  if (!kilobytes) return properties.sharedMemPerBlockOptin;
-  return static_cast<std::size_t>(
-      std::clamp(*kilobytes * 1024, 0.0, static_cast<double>(properties.sharedMemPerBlockOptin)));
+  if (!kilobytes) return {own, properties.major == 9 && properties.minor == 0};
+  return {static_cast<std::size_t>(std::clamp(*kilobytes * 1024, 0.0, static_cast<double>(own))), false};
 }
 
 class GpuAllocator final : public Allocator {
@@ -105,9 +106,9 @@ class GpuDevice final : public Device {
   }
 
   std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
-    if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup, tensor_shared_bytes(properties_));
+    if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup, card_of(properties_).shared_bytes);
     if (setup.is_lone) return make_lone_projector(*this, setup);
-    return make_gpu_projector(*this, setup, tensor_shared_bytes(properties_));
+    return make_gpu_projector(*this, setup, card_of(properties_));
   }
 
  private:

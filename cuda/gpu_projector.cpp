@@ -16,10 +16,7 @@ struct SubsetTables {
   Buffer<int> lines;
   // For tiles:
   Buffer<ForwardBlock> blocks;
-  int block_count = 0;
-  int forward_rows = 0;
-  BackwardRing backward{};
-  FloatSlots float_backward{};
+  TilePlan plan{};
 };
 
 struct Tables {
@@ -55,8 +52,16 @@ class GpuProjection final : public Projection {
   std::vector<double> forward(int subset, const RayStep& step) override {
     const SubsetTables& own = tables_.subsets[subset];
     if (tables_.has_tiles) {
-      (on_tensor_cores() ? tensor_forward : float_forward)(launch(subset), own.blocks.get(), own.block_count,
-                                                           own.forward_rows, step, squares_.get());
+      const TilePlan& plan = own.plan;
+      const int all = forward_blocks(subset);
+      const int first = plan.warpgroup_blocks;
+      if (first > 0)
+        warpgroup_forward(launch(subset), {own.blocks.get(), first, plan.warpgroup_rows, squares_.get(), all}, step);
+      if (first < all) {
+        (on_tensor_cores() ? tensor_forward : float_forward)(
+            launch(subset), {own.blocks.get() + first, all - first, plan.forward_rows, squares_.get() + first, all},
+            step);
+      }
     } else {
       general_forward(launch(subset), step, squares_.get());
     }
@@ -65,10 +70,13 @@ class GpuProjection final : public Projection {
   }
 
   void backward(int subset, const VoxelStep& step) override {
-    if (on_tensor_cores()) {
-      tensor_backward(launch(subset), tables_.subsets[subset].backward, step);
+    const TilePlan& plan = tables_.subsets[subset].plan;
+    if (on_tensor_cores() && plan.warpgroup_backward) {
+      warpgroup_backward(launch(subset), *plan.warpgroup_backward, step);
+    } else if (on_tensor_cores()) {
+      tensor_backward(launch(subset), plan.backward, step);
     } else if (tables_.has_tiles) {
-      float_backward(launch(subset), tables_.subsets[subset].float_backward, step);
+      float_backward(launch(subset), plan.float_backward, step);
     } else {
       general_backward(launch(subset), step);
     }
@@ -78,7 +86,8 @@ class GpuProjection final : public Projection {
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
 
   int forward_blocks(int subset) const {
-    return tables_.has_tiles ? tables_.subsets[subset].block_count : general_forward_blocks(launch(subset));
+    return tables_.has_tiles ? static_cast<int>(tables_.subsets[subset].plan.forward.size())
+                             : general_forward_blocks(launch(subset));
   }
 
   Launch launch(int subset) const {
@@ -114,17 +123,17 @@ class GpuProjection final : public Projection {
 
 class GpuProjector final : public Projector {
  public:
-  GpuProjector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes)
+  GpuProjector(Device& device, const ProjectorSetup& setup, Card card)
       : device_(device), tables_{setup.scan, setup.precision} {
     const std::vector<Subset> subsets = make_subsets(setup.scan, setup.subsets);
     for (const Subset& subset : subsets) {
       tables_.subsets.push_back(
           {static_cast<int>(subset.views.size()), device.upload<View>(subset.views), device.upload<int>(subset.lines)});
     }
-    tables_.has_tiles = plan(subsets, shared_bytes);
+    tables_.has_tiles = plan(subsets, card);
     if (tables_.has_tiles || tables_.precision == Precision::float32) return;
     tables_.precision = Precision::float32;
-    tables_.has_tiles = plan(subsets, shared_bytes);
+    tables_.has_tiles = plan(subsets, card);
   }
 
   std::string name() const override {
@@ -138,17 +147,14 @@ class GpuProjector final : public Projector {
   }
 
  private:
-  bool plan(const std::vector<Subset>& subsets, std::size_t shared_bytes) {
+  bool plan(const std::vector<Subset>& subsets, Card card) {
     for (std::size_t i = 0; i < subsets.size(); ++i) {
-      const std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, shared_bytes);
+      std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, card);
       if (!plan) return false;
       SubsetTables& own = tables_.subsets[i];
       own.blocks.reset();
       own.blocks = device_.upload<ForwardBlock>(plan->forward);
-      own.block_count = static_cast<int>(plan->forward.size());
-      own.forward_rows = plan->forward_rows;
-      own.backward = plan->backward;
-      own.float_backward = plan->float_backward;
+      own.plan = std::move(*plan);
     }
     return true;
   }
@@ -159,8 +165,8 @@ class GpuProjector final : public Projector {
 
 }  // namespace
 
-std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes) {
-  return std::make_unique<GpuProjector>(device, setup, shared_bytes);
+std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, Card card) {
+  return std::make_unique<GpuProjector>(device, setup, card);
 }
 
 }  // namespace tomobatch::gpu

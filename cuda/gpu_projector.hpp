@@ -3,10 +3,11 @@
 #include <memory>
 
 #include "backend/device.hpp"
+#include "cuda/tile_plan.hpp"
 
 namespace tomobatch::gpu {
 
 /// Takes the tensor cores if the precision allows it and the geometry's tiles fit in `shared_bytes`.
-std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes);
+std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, Card card);
 
 }  // namespace tomobatch::gpu

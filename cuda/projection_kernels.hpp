@@ -32,13 +32,22 @@ struct Launch {
 void load_volume_operand(const Launch& launch, Field volume, Field mask);
 void load_ray_operand(const Launch& launch, Field rays, Field measured);
 
-// A forward kernel leaves sums of squared, scaled residuals in `squares[slice][block]`.
-void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows,
-                    const RayStep& step, float* squares);
+/// The blocks of one forward launch. It leaves their sums of squared, scaled residuals in `squares[slice][block]`.
+struct ForwardBlocks {
+  const ForwardBlock* blocks;
+  int count;
+  int rows;  // in the largest ring, or in a slot
+  float* squares;
+  int squares_stride;
+};
+
+void warpgroup_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);
+void warpgroup_backward(const Launch& launch, const BoxStages& shape, const VoxelStep& step);
+
+void tensor_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);
 void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step);
 
-void float_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int slot_rows,
-                   const RayStep& step, float* squares);
+void float_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);
 void float_backward(const Launch& launch, const FloatSlots& slots, const VoxelStep& step);
 
 int general_forward_blocks(const Launch& launch);

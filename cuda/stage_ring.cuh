@@ -44,6 +44,31 @@ __device__ inline void copy_rows(unsigned to, const char* row_zero, Index stride
   }
 }
 
+// Barriers in shared memory.
+__device__ inline void initialize(std::uint64_t& barrier, unsigned arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals) : "memory");
+}
+
+__device__ inline void arrive(std::uint64_t& barrier) {
+  asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier))
+               : "memory");
+}
+
+__device__ inline void wait(std::uint64_t& barrier, unsigned lap) {
+#if __CUDA_ARCH__ >= 900
+#define TOMOBATCH_WAIT "try_wait"
+#else
+#define TOMOBATCH_WAIT "test_wait"
+#endif
+  for (unsigned done = 0; done == 0;) {
+    asm volatile("{ .reg .pred p; mbarrier." TOMOBATCH_WAIT ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(done)
+                 : "r"(shared_address(&barrier)), "r"(lap & 1)
+                 : "memory");
+  }
+#undef TOMOBATCH_WAIT
+}
+
 /// Hands the stages of a ring in shared memory from the warps that fill them to those that read them, and back.
 /// Unlike a block-wide barrier it lets warps drift a stage apart, so that the tensor cores never run dry.
 class StageRing {
@@ -85,30 +110,6 @@ class StageRing {
   __device__ void end_reading(Cursor at) { arrive(empty_[at.stage]); }
 
  private:
-  __device__ static void initialize(std::uint64_t& barrier, unsigned arrivals) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals) : "memory");
-  }
-
-  __device__ static void arrive(std::uint64_t& barrier) {
-    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(&barrier))
-                 : "memory");
-  }
-
-  __device__ static void wait(std::uint64_t& barrier, unsigned lap) {
-#if __CUDA_ARCH__ >= 900
-#define TOMOBATCH_WAIT "try_wait"
-#else
-#define TOMOBATCH_WAIT "test_wait"
-#endif
-    for (unsigned done = 0; done == 0;) {
-      asm volatile("{ .reg .pred p; mbarrier." TOMOBATCH_WAIT ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                   : "=r"(done)
-                   : "r"(shared_address(&barrier)), "r"(lap & 1)
-                   : "memory");
-    }
-#undef TOMOBATCH_WAIT
-  }
-
   std::uint64_t full_[kMaxStages];
   std::uint64_t empty_[kMaxStages];
 };

@@ -44,7 +44,7 @@ class ForwardWarp {
       : launch_(launch), block_(block), tables_(tables), rows_(rows) {
 #pragma unroll
     for (int octet = 0; octet < 4; ++octet) {
-      const RayPath& ray = tables.rays.paths[view_of(octet) * block_.columns() + column_of(octet) + lane() / 4];
+      const RayPath& ray = tables.rays.paths[own_ray(octet)];
       start_[octet] = ray.start - (4 * (lane() % 4) + 1.5F);  // seen from the middle of the thread's voxels
       slope_[octet] = ray.slope;
       (octet % 2 == 0 ? falloff_[octet / 2].x : falloff_[octet / 2].y) = __float2half_rn(-ray.sharpness);
@@ -129,11 +129,10 @@ class ForwardWarp {
     for (int octet = 0; octet < 4; ++octet) {
       const int view = block_.first_view + view_of(octet);
       const int column = block_.first_column + column_of(octet) + lane() / 4;
-      if (view_of(octet) >= block_.views || column >= launch_.columns) continue;
+      if (view_of(octet) >= block_.views || column >= block_.end_column) continue;
       const Index ray = Index{launch_.lines[view]} * launch_.columns + column;
       const float gain = launch_.views[view].rounded().gain(column);
-      const float length = tables_.rays.paths[view_of(octet) * block_.columns() + column - block_.first_column].length *
-                           launch_.voxel_size;
+      const float length = tables_.rays.paths[own_ray(octet)].length * launch_.voxel_size;
       auto* operand = static_cast<__half2*>(launch_.residual) +
                       (blockIdx.y * launch_.subset_rays() + Index{view} * launch_.columns + column) * (kLanes / 2) +
                       lane() % 4;
@@ -179,6 +178,7 @@ class ForwardWarp {
     return divide(warp() * block_.views_per_warp, block_.view_slots) * divide(32, block_.views_per_warp) +
            divide(octet, block_.views_per_warp) * 8;
   }
+  __device__ int own_ray(int octet) const { return view_of(octet) * block_.columns() + column_of(octet) + lane() / 4; }
   __device__ int line_length() const { return block_.by_rows ? launch_.nx : launch_.ny; }
   __device__ void load_line(int line, unsigned to) const {
     if (line >= block_.end_line) return;
@@ -209,7 +209,7 @@ class ForwardWarp {
     const int first = max(0, __float2int_rd(lowest - block_.reach) + 1);
     const int last = min(line_length() - 1, __float2int_ru(highest + block_.reach) - 1);
     const bool wanted = line < block_.end_line && view_of(2 * tile) < block_.views &&
-                        block_.first_column + column_of(2 * tile) < launch_.columns;
+                        block_.first_column + column_of(2 * tile) < block_.end_column;
     const int products = wanted && last >= first ? (last - first) / kForwardDepth + 1 : 0;
 
     const int other_first = __shfl_xor_sync(kWholeWarp, first, kTableLines);
@@ -358,12 +358,12 @@ class ForwardWarp {
 
 template <int kLanes>
 __global__ void __launch_bounds__(kForwardRays, 1)
-    forward_kernel(const __grid_constant__ Launch launch, const ForwardBlock* __restrict__ blocks,
-                   const __grid_constant__ RayStep step, float* squares) {
+    forward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ ForwardBlocks blocks,
+                   const __grid_constant__ RayStep step) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 ring_rows[];
   __shared__ Tables tables;
-  const ForwardBlock block = blocks[blockIdx.x];
+  const ForwardBlock block = blocks.blocks[blockIdx.x];
   tables.ring.reset(block.lines_per_stage, ring_rows, block.stages * block.stage_rows() * row_bytes(kLanes));
   tables.rays.find(launch, block);
   __syncthreads();
@@ -384,22 +384,16 @@ __global__ void __launch_bounds__(kForwardRays, 1)
     project(std::false_type());
   }
   __syncthreads();
-  const int slice = blockIdx.y * kLanes + threadIdx.x;
-  if (threadIdx.x < kLanes && slice < launch.slices) {
-    float sum = 0;
-    for (int index = 0; index < kForwardWarps; ++index) sum += warp_squares(index)[threadIdx.x];
-    squares[Index{slice} * gridDim.x + blockIdx.x] = sum;
-  }
+  store_squares(launch, blocks, warp_squares);
 #endif
 }
 
 }  // namespace
 
-void tensor_forward(const Launch& launch, const ForwardBlock* blocks, int block_count, int ring_rows,
-                    const RayStep& step, float* squares) {
+void tensor_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step) {
   with_lanes(launch.lanes, [&](auto lanes) {
-    launch_with_shared(forward_kernel<lanes.value>, dim3(block_count, launch.groups()), kForwardWarps,
-                       ring_rows * row_bytes(lanes), launch, blocks, step, squares);
+    launch_with_shared(forward_kernel<lanes.value>, dim3(blocks.count, launch.groups()), kForwardWarps,
+                       blocks.rows * row_bytes(lanes), launch, blocks, step);
   });
 }
 

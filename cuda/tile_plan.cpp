@@ -9,8 +9,9 @@
 namespace tomobatch::gpu {
 namespace {
 
-constexpr std::size_t kTableBytes = 16 << 10;  // the kernels' own shared arrays stay below this
-constexpr double kWidestBundle = 0.45;         // radians; beyond it, views have no common axis to march along
+constexpr std::size_t kTableBytes = 16 << 10;     // the kernels' own shared arrays stay below this
+constexpr std::size_t kBoxTableBytes = 28 << 10;  // for two blocks of warpgroups
+constexpr double kWidestBundle = 0.45;            // radians; beyond it, views have no common axis to march along
 constexpr float kLeastSharpness = 0.5F;
 constexpr double kWidestColumn = 2.5;  // voxels; beyond it, halves place a voxel between two columns too coarsely
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -23,6 +24,9 @@ struct Bundle {
   int views_per_warp;
   double cost = 0;         // per ray
   bool is_sparse = false;  // cheaper by octets
+  int sheaf_views = 0;     // unless it is for warps
+
+  int columns() const { return (sheaf_views > 0 ? kReaders * kReaderTiles * kSheafRays : kForwardRays) / view_slots; }
 };
 
 /// The lines on which start + line slope is at least `limit`.
@@ -37,15 +41,37 @@ void widen(Interval<double>& hull, Interval<double> other) {
   hull = {std::min(hull.low, other.low), std::max(hull.high, other.high)};
 }
 
+Interval<double> positions(const std::vector<RayPath>& rays, int line) {
+  Interval<double> hull{kInfinity, -kInfinity};
+  for (const RayPath& ray : rays) {
+    const double position = ray.start + static_cast<double>(ray.slope) * line;
+    widen(hull, {position, position});
+  }
+  return hull;
+}
+
+/// As many lines in a stage as leave three stages.
+std::optional<BoxStages> fit_boxes(int line_rows, int most_lines, int box_rows) {
+  const int lines = std::min(most_lines, box_rows / (3 * 2 * line_rows));
+  if (lines == 0) return {};
+  return BoxStages{std::min(kMostBoxStages, box_rows / (lines * 2 * line_rows)), lines, line_rows};
+}
+
 class ForwardPlanner {
  public:
-  ForwardPlanner(const Scan& scan, const Subset& subset, int ring_rows)
-      : scan_(scan), subset_(subset), ring_rows_(ring_rows) {}
+  ForwardPlanner(const Scan& scan, const Subset& subset, int ring_rows, int box_rows)
+      : scan_(scan), subset_(subset), ring_rows_(ring_rows), box_rows_(box_rows) {}
 
   std::optional<std::vector<ForwardBlock>> plan() const {
     std::vector<ForwardBlock> blocks;
     for (int view = 0; view < std::ssize(subset_.views); view += blocks.back().views) {
-      const std::vector<Bundle> choices = bundles_from(view);
+      std::vector<Bundle> choices = bundles_from(view);
+      // Left to the warps, the last few views would be a few long blocks with the card to themselves.
+      if (!blocks.empty() && blocks.back().sheaf_views > 0) {
+        std::ranges::stable_partition(choices, [&](const Bundle& bundle) {
+          return bundle.sheaf_views > 0 && view + bundle.views == std::ssize(subset_.views);
+        });
+      }
       if (!std::ranges::any_of(choices, [&](const Bundle& bundle) { return append_blocks(bundle, blocks); })) return {};
     }
     // Blocks that run together should read the same voxels, so that they find them in the L2 cache.
@@ -73,6 +99,15 @@ class ForwardPlanner {
           bundles.push_back({first, views, slots, per_warp});
           bundles.back().cost = estimate_cost(bundles.back(), span);
         }
+        for (const int per_sheaf : {slots, slots / 2}) {
+          if (box_rows_ == 0 || per_sheaf < 1 || per_sheaf > 8) continue;
+          bundles.push_back({.first_view = first,
+                             .views = views,
+                             .view_slots = slots,
+                             .views_per_warp = std::min(per_sheaf, 2),
+                             .sheaf_views = per_sheaf});
+          bundles.back().cost = estimate_cost(bundles.back(), span);
+        }
       }
     }
     std::ranges::stable_sort(bundles, {}, &Bundle::cost);
@@ -85,6 +120,7 @@ class ForwardPlanner {
     constexpr double kCyclesPerProduct = 430;  // for all tiles of a block
     constexpr double kCyclesPerLoad = 130;     // of these tiles' voxels from shared memory
     constexpr double kCyclesByOctet = 1000;
+    constexpr double kCyclesPerSheaves = 320;
     constexpr double kCyclesPerRow = 4;  // from the L2 cache
     const double column_gap = -1.15 * subset_.views[bundle.first_view].step(0.5 * scan_.nx, 0.5 * scan_.ny);
     const double spread = 0.4 * std::max(scan_.nx, scan_.ny) * span;
@@ -94,17 +130,21 @@ class ForwardPlanner {
     };
     const double products = std::max(1.0, 0.5 + width(std::min(2, bundle.views_per_warp), 16) / kForwardDepth);
     const double loads = width(bundle.views_per_warp, 32) <= kForwardDepth ? 1 : 2 * products;
-    const int columns = kForwardRays / bundle.view_slots;
+    const int columns = bundle.columns();
     const double by_tiles = products * kCyclesPerProduct + loads * kCyclesPerLoad;
     bundle.is_sparse = by_tiles > kCyclesByOctet && width(1, 8) < kForwardDepth - 2;
-    const double cycles =
-        (bundle.is_sparse ? kCyclesByOctet : by_tiles) + (columns * column_gap + spread) * kCyclesPerRow;
+    const double summing =
+        bundle.sheaf_views > 0
+            ? kCyclesPerSheaves * std::max(1.0, 0.5 + width(bundle.sheaf_views, kSheafRays) / kSheafDepth)
+        : bundle.is_sparse ? kCyclesByOctet
+                           : by_tiles;
+    const double cycles = summing + (columns * column_gap + spread) * kCyclesPerRow;
     return cycles * ceil_div(scan_.columns, columns) / bundle.views;
   }
 
   bool append_blocks(const Bundle& bundle, std::vector<ForwardBlock>& blocks) const {
     const std::size_t before = blocks.size();
-    for (int column = 0; column < scan_.columns; column += kForwardRays / bundle.view_slots) {
+    for (int column = 0; column < scan_.columns; column += bundle.columns()) {
       const std::optional<ForwardBlock> block = make_block(bundle, column);
       if (!block) {
         blocks.resize(before);
@@ -116,7 +156,7 @@ class ForwardPlanner {
   }
 
   std::optional<ForwardBlock> make_block(const Bundle& bundle, int first_column) const {
-    const int last_column = std::min(scan_.columns, first_column + kForwardRays / bundle.view_slots) - 1;
+    const int last_column = std::min(scan_.columns, first_column + bundle.columns()) - 1;
     const bool by_rows =
         subset_.views[bundle.first_view + bundle.views / 2].crosses_rows(0.5 * (first_column + last_column));
     // Each view's outermost rays enclose the others.
@@ -139,6 +179,7 @@ class ForwardPlanner {
     block.view_slots = bundle.view_slots;
     block.views_per_warp = bundle.views_per_warp;
     block.first_column = first_column;
+    block.end_column = last_column + 1;
     block.column_bits = std::countr_zero<unsigned>(kForwardRays / bundle.view_slots);
     block.by_rows = by_rows ? 1 : 0;
     block.reach = 1 / sharpness;
@@ -146,6 +187,7 @@ class ForwardPlanner {
     fit_window(edges, block);
     block.by_octet = bundle.is_sparse && octets_fit(block) ? 1 : 0;
     if (!fit_ring(block)) return {};
+    if (bundle.sheaf_views > 0 && sharpness == 1 && !fit_sheaves(bundle.sheaf_views, block)) return {};
     return block;
   }
 
@@ -167,16 +209,8 @@ class ForwardPlanner {
 
   /// The lowest position is concave in the line and the highest convex, so the first and last line decide.
   static void fit_window(const std::vector<RayPath>& edges, ForwardBlock& block) {
-    const auto positions = [&](int line) {
-      Interval<double> hull{kInfinity, -kInfinity};
-      for (const RayPath& ray : edges) {
-        const double position = ray.start + static_cast<double>(ray.slope) * line;
-        widen(hull, {position, position});
-      }
-      return hull;
-    };
-    const Interval<double> top = positions(block.first_line);
-    const Interval<double> bottom = positions(block.end_line);
+    const Interval<double> top = positions(edges, block.first_line);
+    const Interval<double> bottom = positions(edges, block.end_line);
     const double margin = block.reach + 4 * kWindowMargin;
     const double slope = (bottom.low - top.low) / std::max(1, block.end_line - block.first_line);
     block.window_slope = static_cast<float>(slope);
@@ -189,10 +223,9 @@ class ForwardPlanner {
   bool octets_fit(const ForwardBlock& block) const {
     for (int i = 0; i < block.views; ++i) {
       const View& view = subset_.views[block.first_view + i];
-      for (int column = block.first_column;
-           column < std::min(scan_.columns, block.first_column + kForwardRays / block.view_slots); column += 8) {
+      for (int column = block.first_column; column < block.end_column; column += 8) {
         const RayPath left = view.path(column, block.by_rows != 0);
-        const RayPath right = view.path(std::min(column + 7, scan_.columns - 1), block.by_rows != 0);
+        const RayPath right = view.path(std::min(column + 8, block.end_column) - 1, block.by_rows != 0);
         for (const int line : {block.first_line, block.end_line}) {
           const double distance =
               std::abs(right.start - left.start + static_cast<double>(right.slope - left.slope) * line);
@@ -201,6 +234,31 @@ class ForwardPlanner {
       }
     }
     return true;
+  }
+
+  bool fit_sheaves(int views, ForwardBlock& block) const {
+    const int columns = kSheafRays / views;
+    double widest = 0;
+    for (int view = 0; view < block.views; view += views) {
+      for (int column = block.first_column; column < block.end_column; column += columns) {
+        std::vector<RayPath> edges;
+        for (int i = view; i < std::min(view + views, block.views); ++i) {
+          for (const int edge : {column, column + columns - 1})
+            edges.push_back(
+                subset_.views[block.first_view + i].path(std::min(edge, block.end_column - 1), block.by_rows != 0));
+        }
+        for (const int line : {block.first_line, block.end_line}) {
+          const Interval<double> hull = positions(edges, line);
+          widest = std::max(widest, hull.high - hull.low);
+        }
+      }
+    }
+    const int reached = round_up(static_cast<int>(widest + 4 * kWindowMargin) + 3, kSheafDepth);
+    const int line_rows = round_up(std::max(block.window_rows + 1, reached), kBoxRows);
+    const std::optional<BoxStages> boxes = fit_boxes(line_rows, kMostStageLines, box_rows_);
+    block.sheaf_views = views;
+    block.boxes = boxes.value_or(BoxStages{});
+    return boxes.has_value();
   }
 
   bool fit_ring(ForwardBlock& block) const {
@@ -213,6 +271,7 @@ class ForwardPlanner {
   const Scan& scan_;
   const Subset& subset_;
   int ring_rows_;
+  int box_rows_;  // 0 without warpgroups
 };
 
 /// The most columns that a block of voxels meets in any view. Gives nothing if that is above `limit`.
@@ -242,6 +301,16 @@ std::optional<FloatSlots> plan_float_backward(const Scan& scan, const Subset& su
                     static_cast<float>(std::exp2(std::ceil(std::log2(weight))))};
 }
 
+std::optional<BoxStages> plan_squares(const Scan& scan, const Subset& subset, int box_rows) {
+  // With fewer views most of a block's time goes to updating its voxels, which more warps do faster.
+  constexpr std::size_t kFewestViews = 100;
+  if (subset.views.size() < kFewestViews) return {};
+  const std::optional<int> widest =
+      widest_shadow(scan, subset, kReaderTiles * kSquareSide, kReaders * kSquareSide, box_rows);
+  if (!widest) return {};
+  return fit_boxes(round_up(*widest, kSquareDepth), kMostStageViews, box_rows);
+}
+
 std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset, int ring_rows) {
   const std::optional<int> widest = widest_shadow(scan, subset, kBlockWidth, kBlockHeight, ring_rows);
   if (!widest) return {};
@@ -257,11 +326,13 @@ std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset
 
 }  // namespace
 
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision,
-                                   std::size_t shared_bytes) {
-  if (shared_bytes <= kTableBytes) return {};
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card) {
+  if (card.shared_bytes <= kTableBytes) return {};
   // Planned for the widest rows whatever the batch, since the ring decides the order of the sums.
-  const int ring_rows = static_cast<int>((shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
+  const int ring_rows = static_cast<int>((card.shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
+  const int box_rows = card.has_warpgroups && precision == Precision::mixed
+                           ? static_cast<int>((card.shared_bytes - kBoxTableBytes) / kBoxRowBytes)
+                           : 0;
   TilePlan plan{};
   if (precision == Precision::float32) {
     const std::optional<FloatSlots> backward = plan_float_backward(scan, subset, ring_rows / 2);
@@ -273,11 +344,18 @@ std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Preci
     const std::optional<BackwardRing> backward = plan_backward(scan, subset, ring_rows);
     if (!backward) return {};
     plan.backward = *backward;
+    plan.warpgroup_backward = plan_squares(scan, subset, box_rows);
   }
-  std::optional<std::vector<ForwardBlock>> forward = ForwardPlanner(scan, subset, ring_rows).plan();
+  std::optional<std::vector<ForwardBlock>> forward = ForwardPlanner(scan, subset, ring_rows, box_rows).plan();
   if (!forward) return {};
   plan.forward = std::move(*forward);
+  std::ranges::stable_partition(plan.forward, [](const ForwardBlock& block) { return block.sheaf_views > 0; });
   for (const ForwardBlock& block : plan.forward) {
+    if (block.sheaf_views > 0) {
+      ++plan.warpgroup_blocks;
+      plan.warpgroup_rows = std::max(plan.warpgroup_rows, block.boxes.group_rows());
+      continue;
+    }
     const int rows = precision == Precision::float32 ? block.window_rows : block.stages * block.stage_rows();
     plan.forward_rows = std::max(plan.forward_rows, rows);
   }

@@ -22,6 +22,13 @@
 //
 // A tile that reaches further (sparse views, another voxel size) takes more products.
 //
+// On Hopper a *warpgroup* of four warps multiplies the weights of 64 rays or voxels with rows where they lie in shared
+// memory. Little else runs during a product, so it takes two groups where it can, and each weight serves 128 slices.
+// Forward, a block has six *sheaves* of 64 rays, and a product takes a sheaf and 32 voxels of a line. Of any four
+// neighbours at most two have a weight, so it is a sparse product, at the cost of 16 voxels. Blocks whose rays spread
+// further or weigh more voxels stay with the warps. Backward, a block has 3 x 2 *squares* of 8 x 8 voxels, and a
+// product takes a square and 16 columns of a view.
+//
 // In float32 a row has 32 slices, and two slots take the ring's place. The forward blocks are the same, and a thread
 // has 8 neighbouring rays. A backward block has 32 x 32 voxels, and a thread 2 x 2. Shared memory is the narrow place,
 // so both use most rows that they load for several rays or voxels.
@@ -41,13 +48,40 @@ constexpr int kForwardRays = 32 * kForwardWarps;
 constexpr int kForwardDepth = 16;  // voxels in a product
 constexpr int kFullStageLines = 4;
 
+constexpr int kBoxRowBytes = 2 * kMaxLanes;  // for warpgroups, in any batch
+constexpr int kBoxRows = 8;                  // which are fetched together
+constexpr int kMostBoxStages = 4;
+constexpr int kReaders = 2;      // warpgroups that multiply
+constexpr int kReaderTiles = 3;  // the sheaves or squares of each
+constexpr int kSheafRays = 64;
+constexpr int kSheafDepth = 32;
+constexpr int kMostStageLines = 4;
+constexpr int kSquareSide = 8;
+constexpr int kSquareDepth = 16;
+
+constexpr int kMostStageViews = 8;
+
+/// The ring of a block of warpgroups.
+struct BoxStages {
+  int stages;
+  int lines;  // or views, in a stage
+  int line_rows;
+
+  int group_rows() const { return stages * lines * line_rows; }
+  /// Where a line of the first group starts. The second group's follows it.
+  TOMOBATCH_PORTABLE int first_row(int stage, int line, int groups) const {
+    return (stage * lines + line) * groups * line_rows;
+  }
+};
+
 struct ForwardBlock {
   int first_view;
   int views;  // those in use, of `view_slots`
   int view_slots;
   int views_per_warp;
   int first_column;
-  int column_bits;
+  int end_column;
+  int column_bits;  // of its table of rays, which may have room for more
   int by_rows;
   int by_octet;
   int first_line;
@@ -59,6 +93,8 @@ struct ForwardBlock {
   int window_rows;
   int lines_per_stage;
   int stages;
+  int sheaf_views;  // 0 unless warpgroups take the block
+  BoxStages boxes;
 
   TOMOBATCH_PORTABLE int columns() const { return 1 << column_bits; }
   TOMOBATCH_PORTABLE int stage_rows() const { return lines_per_stage * window_rows + kForwardDepth; }
@@ -88,13 +124,20 @@ struct FloatSlots {
 
 struct TilePlan {
   std::vector<ForwardBlock> forward;
-  int forward_rows;  // in the largest ring, or in a slot
+  int warpgroup_blocks;  // which come first
+  int warpgroup_rows;    // of a group, in their largest ring
+  int forward_rows;      // in the others' largest ring, or in a slot
+  std::optional<BoxStages> warpgroup_backward;
   BackwardRing backward;
   FloatSlots float_backward;
 };
 
-/// Chooses tiles for a block's share of shared memory. Gives nothing if the geometry does not suit them.
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision,
-                                   std::size_t shared_bytes);
+struct Card {
+  std::size_t shared_bytes;  // for a block; 0 before sm_80
+  bool has_warpgroups;
+};
+
+/// Chooses tiles for a card. Gives nothing if the geometry does not suit them.
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card);
 
 }  // namespace tomobatch::gpu

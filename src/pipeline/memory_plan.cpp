@@ -5,7 +5,8 @@
 namespace tomobatch {
 namespace {
 
-constexpr Index kFullGroup = 64;  // slices that a projector takes at its full speed
+constexpr Index kFullGroup = 64;              // slices that share a weight
+constexpr Index kGroupPair = 2 * kFullGroup;  // those that do so on Hopper
 constexpr Index kSmallGroup = 16;
 constexpr Index kMostSlices = 4096;
 
@@ -51,7 +52,7 @@ Index wanted_slices(const ItemPlan& plan, const Pass& pass, const DeviceModel& m
   const std::size_t bytes = slice_bytes(pass.first_stage) + (projects ? slice_bytes(pass.end_stage) : 0);
   const Index slices = std::clamp<Index>(static_cast<Index>(model.slab_bytes / bytes), 1, kMostSlices);
   if (!projects) return slices;
-  return model.kind == DeviceKind::cpu ? kFullGroup : std::max(kFullGroup, slices / kFullGroup * kFullGroup);
+  return model.kind == DeviceKind::cpu ? kFullGroup : std::max(kGroupPair, slices / kGroupPair * kGroupPair);
 }
 
 /// Reading and writing beside the computing is worth a smaller slab, but not a projector that runs half empty.

@@ -18,9 +18,10 @@ void OnEachBackend::SetUp() {
     GTEST_SKIP() << "no GPU: " << census.why_none;
   }
   setenv("TOMOBATCH_SHARED_KB",
-         GetParam() == Backend::gpu_small_shared ? "99"
-         : GetParam() == Backend::gpu_untiled    ? "0"
-                                                 : "",
+         GetParam() == Backend::gpu_warps          ? "163"
+         : GetParam() == Backend::gpu_small_shared ? "99"
+         : GetParam() == Backend::gpu_untiled      ? "0"
+                                                   : "",
          1);
   device_ = gpu::open_device(0);
 }
@@ -58,7 +59,7 @@ Vector OnEachBackend::random_mask(std::size_t size, double kept_share) {
 }
 
 std::string backend_name(const ::testing::TestParamInfo<Backend>& info) {
-  return std::array{"cpu", "gpu", "gpu_small_shared", "gpu_float32", "gpu_untiled", "gpu_lone"}.at(
+  return std::array{"cpu", "gpu", "gpu_warps", "gpu_small_shared", "gpu_float32", "gpu_untiled", "gpu_lone"}.at(
       static_cast<std::size_t>(info.param));
 }
 

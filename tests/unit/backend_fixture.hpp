@@ -10,7 +10,7 @@
 namespace tomobatch::testing {
 
 /// Every way in which a projection can be computed.
-enum class Backend { cpu, gpu, gpu_small_shared, gpu_float32, gpu_untiled, gpu_lone };
+enum class Backend { cpu, gpu, gpu_warps, gpu_small_shared, gpu_float32, gpu_untiled, gpu_lone };
 
 /// Runs a test on each back end. Without a card the GPU's cases are skipped, or fail if TOMOBATCH_REQUIRE_GPU is set.
 class OnEachBackend : public ::testing::TestWithParam<Backend> {
@@ -22,7 +22,9 @@ class OnEachBackend : public ::testing::TestWithParam<Backend> {
   static ProjectorSetup projector_setup(const Scan& scan, int subsets = 1) {
     return {scan, subsets, precision(), GetParam() == Backend::gpu_lone};
   }
-  static bool on_tensor_cores() { return GetParam() == Backend::gpu || GetParam() == Backend::gpu_small_shared; }
+  static bool on_tensor_cores() {
+    return GetParam() == Backend::gpu || GetParam() == Backend::gpu_warps || GetParam() == Backend::gpu_small_shared;
+  }
   /// The relative error allowed in a projection. Halves carry 11 bits.
   static double tolerance() { return on_tensor_cores() ? 1e-3 : 5e-5; }
 
@@ -45,8 +47,9 @@ std::string backend_name(const ::testing::TestParamInfo<Backend>& info);
 
 #define ON_EACH_DEVICE(suite) \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values(Backend::cpu, Backend::gpu), backend_name)
-#define ON_EACH_PROJECTOR(suite)                                                                             \
-  INSTANTIATE_TEST_SUITE_P(, suite,                                                                          \
-                           ::testing::Values(Backend::cpu, Backend::gpu, Backend::gpu_small_shared,          \
-                                             Backend::gpu_float32, Backend::gpu_untiled, Backend::gpu_lone), \
-                           backend_name)
+#define ON_EACH_PROJECTOR(suite)                                                                   \
+  INSTANTIATE_TEST_SUITE_P(                                                                        \
+      , suite,                                                                                     \
+      ::testing::Values(Backend::cpu, Backend::gpu, Backend::gpu_warps, Backend::gpu_small_shared, \
+                        Backend::gpu_float32, Backend::gpu_untiled, Backend::gpu_lone),            \
+      backend_name)

@@ -128,18 +128,21 @@ TEST(TilePlan, CoversEveryRayOnceWithinSharedMemory) {
     for (const std::size_t shared_bytes : {99 << 10, 227 << 10}) {
       SCOPED_TRACE(name);
       const std::optional<gpu::TilePlan> plan =
-          gpu::plan_tiles(scan, make_subsets(scan, 1)[0], Precision::mixed, shared_bytes);
+          gpu::plan_tiles(scan, make_subsets(scan, 1)[0], Precision::mixed, {shared_bytes, shared_bytes > 200 << 10});
       ASSERT_TRUE(plan);
       std::vector<char> covered(scan.ray_extent(1).cells());
       for (const gpu::ForwardBlock& block : plan->forward) {
-        const int end = std::min(scan.columns, block.first_column + gpu::kForwardRays / block.view_slots);
         for (int view = block.first_view; view < block.first_view + block.views; ++view) {
-          for (int column = block.first_column; column < end; ++column) ++covered[view * scan.columns + column];
+          for (int column = block.first_column; column < block.end_column; ++column)
+            ++covered[view * scan.columns + column];
         }
       }
       EXPECT_EQ(std::ranges::count(covered, 1), std::ssize(covered));
       const int rows = std::max(plan->forward_rows, plan->backward.stages * plan->backward.stage_rows());
       EXPECT_LT(rows * gpu::row_bytes(gpu::kMaxLanes), shared_bytes);
+      const int box_rows =
+          std::max(plan->warpgroup_rows, plan->warpgroup_backward.value_or(gpu::BoxStages{}).group_rows());
+      EXPECT_LT(2 * box_rows * gpu::kBoxRowBytes, shared_bytes);
     }
   }
 }

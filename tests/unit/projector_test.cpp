@@ -49,6 +49,19 @@ class ProjectorTest : public OnEachBackend {
     }
     return projector->name();
   }
+
+  void expect_same_bits(const Scan& scan, Index slices, const std::vector<int>& chosen) {
+    const ProjectorSetup setup = projector_setup(scan);
+    const auto projector = device().make_projector(setup);
+    const std::vector<Vector> x = random_slices(scan.volume_extent(slices));
+    const std::vector<Vector> y = random_slices(scan.ray_extent(slices));
+    const Products together = project(*projector, setup, x, y);
+    for (const int slice : chosen) {
+      const Products alone = project(*projector, setup, {x[slice]}, {y[slice]});
+      EXPECT_TRUE(alone.rays[0] == together.rays[slice]);
+      EXPECT_TRUE(alone.volumes[0] == together.volumes[slice]);
+    }
+  }
 };
 
 TEST_P(ProjectorTest, MatchesTheReferenceOnAwkwardScans) {
@@ -69,6 +82,22 @@ TEST_P(ProjectorTest, MatchesTheReferenceOnRandomScans) {
   }
 }
 
+TEST_P(ProjectorTest, MatchesTheReferenceWithManyViews) {
+  if (!on_tensor_cores()) GTEST_SKIP() << "only tensor cores take other kernels for many views";
+  for (const auto& [name, scan] : awkward_scans()) {
+    SCOPED_TRACE(name);
+    expect_reference(with_many_views(scan, 0.004), 2);
+  }
+  for (int round = 0; round < 20; ++round) {
+    SCOPED_TRACE("round " + std::to_string(round));
+    expect_reference(with_many_views(random_scan(random()), 0.001 * round), 1 + round % 4 * 17);
+  }
+  expect_reference(standard_scan(35, 129), 195);
+  // Far from the axis, neighbouring views spread over several products.
+  expect_reference(with_grid(standard_scan(60, 200), 50, 700, 1), 3);
+  expect_reference(as_fan(with_grid(standard_scan(90, 300), 400, 40, 1), 600, 900), 128);
+}
+
 TEST_P(ProjectorTest, TakesAnyNumberOfSlices) {
   for (const Index slices : {1, 8, 16, 17, 30, 33, 50, 65, 90, 131}) expect_reference(standard_scan(35, 29), slices);
 }
@@ -86,18 +115,10 @@ TEST_P(ProjectorTest, SupersamplingAveragesRays) {
 }
 
 TEST_P(ProjectorTest, ASliceHasTheSameBitsInAnyBatch) {
-  for (const Scan& scan : {standard_scan(70, 64), awkward_scans().at("wide fan")}) {
-    const ProjectorSetup setup = projector_setup(scan);
-    const auto projector = device().make_projector(setup);
-    const std::vector<Vector> x = random_slices(scan.volume_extent(90));
-    const std::vector<Vector> y = random_slices(scan.ray_extent(90));
-    const Products together = project(*projector, setup, x, y);
-    for (const int slice : {0, 37, 69}) {
-      const Products alone = project(*projector, setup, {x[slice]}, {y[slice]});
-      EXPECT_TRUE(alone.rays[0] == together.rays[slice]);
-      EXPECT_TRUE(alone.volumes[0] == together.volumes[slice]);
-    }
-  }
+  for (const Scan& scan : {standard_scan(70, 64), awkward_scans().at("wide fan")})
+    expect_same_bits(scan, 90, {0, 37, 69});
+  for (const Scan& scan : {standard_scan(50, 140), as_fan(standard_scan(50, 200), 90, 120)})
+    expect_same_bits(scan, 180, {3, 101, 179});
 }
 
 ON_EACH_PROJECTOR(ProjectorTest);

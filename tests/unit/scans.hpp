@@ -26,6 +26,13 @@ inline Scan with_grid(Scan scan, int nx, int ny, double voxel_size) {
   return scan;
 }
 
+/// Puts views `step` apart beside each one, until there are enough for Hopper's warpgroups to take both projections.
+inline Scan with_many_views(Scan scan, double step) {
+  const std::size_t given = scan.angles.size();
+  while (scan.angles.size() < 130) scan.angles.push_back(scan.angles[scan.angles.size() - given] + step);
+  return scan;
+}
+
 /// Scans that each reach another corner of the projectors. The tensor cores must take all of them.
 inline std::map<std::string, Scan> awkward_scans() {
   Scan off_centre = standard_scan(61, 47);

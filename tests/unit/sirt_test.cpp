@@ -95,9 +95,9 @@ TEST_P(SirtTest, StaysAccurateOverManyIterations) {
 }
 
 TEST_P(SirtTest, HonoursEveryOptionSharedOrBySlice) {
-  const Scan scan = with_grid(standard_scan(43, 38), 39, 45, 1.1);
-  const Slices measured = measure_random_volumes(scan, 18);
-  for (const Index stored : {1, 18}) {
+  for (const auto& [views, slices, stored] : {std::tuple(38, 18, 1), {38, 18, 18}, {120, 18, 1}, {120, 113, 113}}) {
+    const Scan scan = with_grid(standard_scan(43, views), 39, 45, 1.1);
+    const Slices measured = measure_random_volumes(scan, slices);
     const Extent voxels = scan.volume_extent(stored);
     Extras extras{{}, {}, random_slices(voxels, 0.1, 0.5), random_slices(voxels, 0.45, 0.9), random_slices(voxels)};
     for (Index i = 0; i < stored; ++i) {
@@ -140,34 +140,38 @@ TEST_P(SirtTest, ANonFiniteMeasurementActsAsMaskedAndSparesOtherSlices) {
 }
 
 TEST_P(SirtTest, EachSliceStopsAtItsOwnIteration) {
-  const Scan scan = standard_scan(32, 30);
-  Slices measured = measure_random_volumes(scan, 3);
-  measured[1] = random_vector(measured[1].size());  // fits no volume, so it never gets there
-  SirtSetup setup = setup_for(scan, 40);
-  setup.tolerance = 0.025;
-  const Solution got = solve(setup, measured);
-  const Vector norms = ReferenceSirt{.iterations = 40}.solve(SystemMatrix(scan), measured[0]).norms;
-  const auto stop = static_cast<int>(
-      std::ranges::find_if(norms, [&](double norm) { return norm <= setup.tolerance * norms[0]; }) - norms.begin());
-  ASSERT_LT(stop, 40);
-  EXPECT_EQ(got.report.iterations[0], stop);
-  EXPECT_EQ(got.report.iterations[1], 40);
-  EXPECT_FALSE(std::isnan(got.report.residual_norms[stop]));
-  EXPECT_TRUE(std::isnan(got.report.residual_norms[stop + 1]));
-  EXPECT_TRUE(got.volumes[0] == solve(setup_for(scan, stop), {measured[0]}).volumes[0]);
+  for (const auto& [views, enough] : {std::pair(30, 0.025), {110, 0.035}}) {
+    const Scan scan = standard_scan(32, views);
+    Slices measured = measure_random_volumes(scan, 3);
+    measured[1] = random_vector(measured[1].size());  // fits no volume, so it never gets there
+    SirtSetup setup = setup_for(scan, 40);
+    setup.tolerance = enough;
+    const Solution got = solve(setup, measured);
+    const Vector norms = ReferenceSirt{.iterations = 40}.solve(SystemMatrix(scan), measured[0]).norms;
+    const auto stop = static_cast<int>(
+        std::ranges::find_if(norms, [&](double norm) { return norm <= setup.tolerance * norms[0]; }) - norms.begin());
+    ASSERT_LT(stop, 40);
+    EXPECT_EQ(got.report.iterations[0], stop);
+    EXPECT_EQ(got.report.iterations[1], 40);
+    EXPECT_FALSE(std::isnan(got.report.residual_norms[stop]));
+    EXPECT_TRUE(std::isnan(got.report.residual_norms[stop + 1]));
+    EXPECT_TRUE(got.volumes[0] == solve(setup_for(scan, stop), {measured[0]}).volumes[0]);
+  }
 }
 
 TEST_P(SirtTest, NormsAndVolumesHaveTheSameBitsInAnySlab) {
-  const Scan scan = standard_scan(50, 44);
-  const Slices measured = measure_random_volumes(scan, 67);
-  SirtSetup setup = setup_for(scan, 4);
-  setup.momentum = true;
-  const Solution together = solve(setup, measured);
-  for (const int slice : {5, 42, 66}) {
-    const Solution alone = solve(setup, {measured[slice]});
-    EXPECT_TRUE(alone.volumes[0] == together.volumes[slice]);
-    const auto norms = together.report.residual_norms.begin() + std::ptrdiff_t{5} * slice;
-    EXPECT_EQ(alone.report.residual_norms, std::vector(norms, norms + 5));
+  for (const auto& [views, slices] : {std::pair(44, 67), {140, 131}}) {
+    const Scan scan = standard_scan(50, views);
+    const Slices measured = measure_random_volumes(scan, slices);
+    SirtSetup setup = setup_for(scan, 4);
+    setup.momentum = true;
+    const Solution together = solve(setup, measured);
+    for (const int slice : {5, 42, 66}) {
+      const Solution alone = solve(setup, {measured[slice]});
+      EXPECT_TRUE(alone.volumes[0] == together.volumes[slice]);
+      const auto norms = together.report.residual_norms.begin() + std::ptrdiff_t{5} * slice;
+      EXPECT_EQ(alone.report.residual_norms, std::vector(norms, norms + 5));
+    }
   }
 }
 
