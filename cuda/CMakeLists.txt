@@ -1,4 +1,4 @@
-tomobatch_library(gpu SOURCES batching.cpp cone_tiles.cpp tile_plan.cpp USES backend)
+tomobatch_library(gpu SOURCES batching.cpp cone_tiles.cpp forward_plan.cpp tile_plan.cpp USES backend)
 
 if(TOMOBATCH_HAS_CUDA)
   target_sources(tomobatch_gpu PRIVATE

@@ -10,6 +10,7 @@
 // views. For each plane or view it copies the *window* of cells that they reach into one of two slots of shared memory.
 namespace tomobatch::gpu {
 
+constexpr int kConeWarps = 16;
 constexpr int kTilePillars = 256;
 constexpr int kTileHeights = 128;
 constexpr int kTallestWindow = 8192;

@@ -10,6 +10,12 @@ __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+/// What lies at a 32-bit address in shared memory.
+template <class T>
+__device__ const T& shared_at(unsigned address) {
+  return *static_cast<const T*>(__cvta_shared_to_generic(address));
+}
+
 /// Starts to copy consecutive rows of an operand, from `first` to `last`, with the whole warp. Rows from `valid` on
 /// become zeros. `to` is the shared address for row `first`; rows lie `stride` bytes apart from `row_zero`.
 template <int kLanes>

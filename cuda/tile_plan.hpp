@@ -27,7 +27,7 @@
 // Forward, a block has six *sheaves* of 64 rays, and a product takes a sheaf and 32 voxels of a line. Of any four
 // neighbours at most two have a weight, so it is a sparse product, at the cost of 16 voxels. Blocks whose rays spread
 // further or weigh more voxels stay with the warps. Backward, a block has 3 x 2 *squares* of 8 x 8 voxels, and a
-// product takes a square and 16 columns of a view.
+// product takes a square and 16 columns of a view. Below 100 views that too stays with the warps.
 //
 // In float32 a row has 32 slices, and two slots take the ring's place. The forward blocks are the same, and a thread
 // has 8 neighbouring rays. A backward block has 32 x 32 voxels, and a thread 2 x 2. Shared memory is the narrow place,
@@ -58,7 +58,6 @@ constexpr int kSheafDepth = 32;
 constexpr int kMostStageLines = 4;
 constexpr int kSquareSide = 8;
 constexpr int kSquareDepth = 16;
-
 constexpr int kMostStageViews = 8;
 
 /// The ring of a block of warpgroups.
@@ -66,6 +65,9 @@ struct BoxStages {
   int stages;
   int lines;  // or views, in a stage
   int line_rows;
+
+  /// With as many lines in a stage as leave three stages for two groups.
+  static std::optional<BoxStages> fit(int line_rows, int most_lines, int box_rows);
 
   int group_rows() const { return stages * lines * line_rows; }
   /// Where a line of the first group starts. The second group's follows it.

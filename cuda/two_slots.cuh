@@ -16,10 +16,4 @@ __device__ inline void await_copies() {
   __syncthreads();
 }
 
-/// What lies at a 32-bit address in shared memory.
-template <class T>
-__device__ const T& shared_at(unsigned address) {
-  return *static_cast<const T*>(__cvta_shared_to_generic(address));
-}
-
 }  // namespace tomobatch::gpu

@@ -1,6 +1,5 @@
 // Back projection by Hopper's warpgroups; tile_plan.hpp explains the tiles.
 #include "cuda/projection_kernels.hpp"
-#include "cuda/two_slots.cuh"
 #include "cuda/warpgroup_math.cuh"
 
 namespace tomobatch::gpu {

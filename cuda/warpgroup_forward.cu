@@ -1,7 +1,6 @@
 // Forward projection by Hopper's warpgroups; tile_plan.hpp explains the tiles.
 #include "cuda/projection_kernels.hpp"
 #include "cuda/sheaf_weights.cuh"
-#include "cuda/two_slots.cuh"
 #include "cuda/warpgroup_math.cuh"
 
 namespace tomobatch::gpu {

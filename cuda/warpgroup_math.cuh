@@ -28,6 +28,7 @@ __device__ void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
+// An asm statement takes no arrays, so these spell out the sums of 8 to 128 slices.
 #define TOMOBATCH_SUMS_8(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define TOMOBATCH_SUMS_16(i) TOMOBATCH_SUMS_8(i), TOMOBATCH_SUMS_8(i + 1)
 #define TOMOBATCH_SUMS_32(i) TOMOBATCH_SUMS_16(i), TOMOBATCH_SUMS_16(i + 2)
