@@ -58,7 +58,7 @@ class ForwardPlanner {
       std::vector<Bundle> choices = bundles_from(view);
       // Left to the warps, the last few views would be a few long blocks with the card to themselves.
       if (!blocks.empty() && blocks.back().sheaf_views > 0) {
-        std::ranges::stable_partition(choices, [&](const Bundle& bundle) {
+        std::stable_partition(choices.begin(), choices.end(), [&](const Bundle& bundle) {
           return bundle.sheaf_views > 0 && view + bundle.views == std::ssize(subset_.views);
         });
       }

@@ -93,7 +93,8 @@ std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Preci
   std::optional<std::vector<ForwardBlock>> forward = plan_forward(scan, subset, ring_rows, box_rows);
   if (!forward) return {};
   plan.forward = std::move(*forward);
-  std::ranges::stable_partition(plan.forward, [](const ForwardBlock& block) { return block.sheaf_views > 0; });
+  std::stable_partition(plan.forward.begin(), plan.forward.end(),
+                        [](const ForwardBlock& block) { return block.sheaf_views > 0; });
   for (const ForwardBlock& block : plan.forward) {
     if (block.sheaf_views > 0) {
       ++plan.warpgroup_blocks;
