@@ -34,8 +34,9 @@ Index next_batch(Precision precision, Index slices) {
 }
 
 int lanes_for(Precision precision, Index batch) {
-  return static_cast<int>(
-      std::bit_ceil<std::size_t>(std::clamp<Index>(batch, precision == Precision::float32 ? 4 : kFewLanes, kMaxLanes)));
+  const Index lanes = precision == Precision::float32 ? std::clamp<Index>(batch, 4, kFloatLanes)
+                                                      : std::clamp<Index>(batch, kFewLanes, kMaxLanes);
+  return static_cast<int>(std::bit_ceil<std::size_t>(lanes));
 }
 
 std::size_t operand_bytes(Precision precision) { return precision == Precision::float32 ? 4 : 2; }
@@ -50,8 +51,8 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   const Index views = ceil_div<Index>(std::ssize(setup.scan.angles), setup.subsets);
   if (setup.is_lone) return lone_projector_bytes(setup.scan, views);
   const Index rows = setup.scan.volume_extent(1).cells() + views * setup.scan.columns;
-  // Sparse views can leave a forward block with a single view of 32 columns.
-  const Index blocks = views * ceil_div(setup.scan.columns, 32);
+  // Sparse views can leave a forward block with a single view in its slots.
+  const Index blocks = views * ceil_div(setup.scan.columns, kReaders * kReaderTiles * kSheafRays / kMostViewSlots);
   const auto batch_bytes = [&](Precision precision) {
     const Index batch = next_batch(precision, slices);
     return round_up<Index>(batch, lanes_for(precision, batch)) *

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t kTableBytes = 21 << 10;  // the kernels' own shared arrays stay below this
 constexpr std::size_t kLeastSlotBytes = 20 << 10;
+constexpr Index kMostBlocksAlong = 65535;  // CUDA's limit on a grid's second axis
 
 /// How far the rays of one column typically move inside the grid from one view to the next, in voxels.
 double typical_gap(const Scan& scan, const std::vector<ConeView>& views) {
@@ -44,6 +45,7 @@ std::optional<ConeTiles> plan_cone_tiles(const Scan& scan, const std::vector<Con
   const double gap = typical_gap(scan, views);
   const auto window_width = [&](int count) { return 1.0 * kTilePillars / count + (count - 1) * gap; };
   while (tiles.views < 8 && window_width(2 * tiles.views) < window_width(tiles.views)) tiles.views *= 2;
+  if (ceil_div<Index>(std::ssize(views), tiles.views) > kMostBlocksAlong) return {};
   return tiles;
 }
 

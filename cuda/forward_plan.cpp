@@ -81,7 +81,7 @@ class ForwardPlanner {
   /// The ways to bundle the views from `first` on, the cheapest first.
   std::vector<Bundle> bundles_from(int first) const {
     std::vector<Bundle> bundles;
-    for (int slots = 16; slots >= 1; slots /= 2) {
+    for (int slots = kMostViewSlots; slots >= 1; slots /= 2) {
       for (int views = std::min<int>(slots, std::ssize(subset_.views) - first); views >= 1; --views) {
         const double span = subset_.angles[first + views - 1] - subset_.angles[first];
         if (span > kWidestBundle) continue;

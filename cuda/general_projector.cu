@@ -27,7 +27,7 @@ __device__ void integrate(float (&sum)[4], const Launch& launch, const RayPath& 
 }
 
 __global__ void forward_kernel(const Launch launch, const RayStep step, float* squares) {
-  __shared__ float ray_squares[kSide * kSide][kMaxLanes];
+  __shared__ float ray_squares[kSide * kSide][kFloatLanes];
   const int column = blockIdx.x * kSide + threadIdx.y;
   const int view_index = blockIdx.y * kSide + threadIdx.z;
   float* own_squares = &ray_squares[threadIdx.z * kSide + threadIdx.y][4 * threadIdx.x];

@@ -1,8 +1,6 @@
 #include "cuda/gpu_projector.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "cuda/batching.hpp"
 #include "cuda/projection_kernels.hpp"

@@ -7,7 +7,7 @@
 
 namespace tomobatch::gpu {
 
-/// Takes the tensor cores if the precision allows it and the geometry's tiles fit in `shared_bytes`.
+/// Takes the tensor cores if the precision allows it and the geometry's tiles fit the card.
 std::unique_ptr<Projector> make_gpu_projector(Device& device, const ProjectorSetup& setup, Card card);
 
 }  // namespace tomobatch::gpu

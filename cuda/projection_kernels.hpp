@@ -32,7 +32,8 @@ struct Launch {
 void load_volume_operand(const Launch& launch, Field volume, Field mask);
 void load_ray_operand(const Launch& launch, Field rays, Field measured);
 
-/// The blocks of one forward launch. It leaves their sums of squared, scaled residuals in `squares[slice][block]`.
+/// The blocks of one forward launch. It leaves their sums of squared, scaled residuals in `squares[slice][block]`,
+/// whose rows are `squares_stride` long.
 struct ForwardBlocks {
   const ForwardBlock* blocks;
   int count;

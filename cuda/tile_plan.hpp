@@ -45,6 +45,7 @@ TOMOBATCH_PORTABLE constexpr int row_bytes(int lanes) { return 2 * lanes + 16; }
 
 constexpr int kForwardWarps = 16;
 constexpr int kForwardRays = 32 * kForwardWarps;
+constexpr int kMostViewSlots = 16;
 constexpr int kForwardDepth = 16;  // voxels in a product
 constexpr int kFullStageLines = 4;
 

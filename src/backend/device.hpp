@@ -89,7 +89,7 @@ struct DeviceModel {
   std::size_t slab_bytes;
   /// Rough rates, for estimates: voxel updates, and bytes that one pass reads and writes.
   double updates_per_second;
-  double lone_updates_per_second;  // where slices do not share their weights
+  double unshared_updates_per_second;  // where slices do not share their weights
   double bytes_per_second;
 };
 

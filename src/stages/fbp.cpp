@@ -24,7 +24,7 @@ class FbpStage final : public Reconstruction {
   Range rows_for(Range wanted) const override { return rows_seeing(*scan(), wanted); }
   std::size_t kept_bytes() const override { return Fbp::kept_bytes({*scan(), filter_, pad_}); }
   double seconds_per_slice(const DeviceModel& model) const override {
-    return 2 * updates_per_slice() / model.lone_updates_per_second;
+    return 2 * updates_per_slice() / model.unshared_updates_per_second;
   }
 
  private:

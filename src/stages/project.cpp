@@ -18,7 +18,7 @@ class Project final : public Stage {
   Range needs(Range wanted) const override { return is_cone() ? slices_seen_by(scan_, wanted) : wanted; }
   const Scan* scan() const override { return &scan_; }
   double seconds_per_slice(const DeviceModel& model) const override {
-    return scan_.updates() / static_cast<double>(scan_.row_window.count) / model.lone_updates_per_second;
+    return scan_.updates() / static_cast<double>(scan_.row_window.count) / model.unshared_updates_per_second;
   }
   std::size_t working_bytes(const DeviceModel& model, Workload load) const override {
     const ProjectorSetup setup =

@@ -167,12 +167,11 @@ Precision precision_of(const Settings& settings) {
 }
 
 bool has_lone_slices(const StageContext& context) {
-  return !context.geometry.trial_centers.empty() ||
-         (context.is_only_item && context.input.extent.slices == 1 && context.input.volumes() == 1);
+  return context.is_only_item && context.input.extent.slices == 1 && context.input.volumes() == 1;
 }
 
 double update_rate(const DeviceModel& model, const Scan& scan) {
-  return scan.beam == Beam::cone ? model.lone_updates_per_second : model.updates_per_second;
+  return scan.beam == Beam::cone ? model.unshared_updates_per_second : model.updates_per_second;
 }
 
 SirtSolver::Progress progress_of(Workshop& workshop, Index total) {

@@ -77,7 +77,8 @@ Parameter pad_parameter(
         "For objects wider than the detector: solves on a grid with this many more voxels on each side, and crops");
 Parameter precision_parameter();
 Precision precision_of(const Settings& settings);
-/// Whether each solve of the job has a single slice, however it is split: the job's only one, or a centre's trial.
+/// Whether the whole job has a single detector row. A centre's trial in a taller scan is not lone, so that it has the
+/// bits of that slice in the full run.
 bool has_lone_slices(const StageContext& context);
 double update_rate(const DeviceModel& model, const Scan& scan);
 /// Reports each iteration of each system as one of `total`.

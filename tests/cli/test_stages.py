@@ -169,6 +169,17 @@ def test_equalization_takes_each_volume_or_slice_with_a_mask(both, slab_slices):
         )
 
 
+def test_only_a_job_of_one_row_takes_the_one_slice_kernel(both):
+    matrix, measured = sinograms()
+    both.save("scan.nii", measured)
+    expected = sirt(matrix, measured, 6)[0][..., 3:4]
+    for files, folder in [("scan.nii", "named"), ("sc*.nii", "matched")]:
+        both.job(files, [{"crop": {"y": [3, 4]}}, {"sirt": {"iterations": 6}}])
+        is_lone = "one-slice kernel" in both.run(into=folder)
+        assert is_lone == (both.device == "gpu" and folder == "named")
+        assert relative_error(both.data("scan", folder), expected) < (1e-5 if is_lone else 1e-3)
+
+
 def test_each_volume_of_a_series_is_reconstructed_alike(both):
     matrix, measured = sinograms()
     both.save("series.nii", np.stack([measured, 2 * measured, -measured], axis=3))

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "backend_fixture.hpp"
+#include "cuda/cone_tiles.hpp"
 #include "geometry/cone.hpp"
 
 namespace tomobatch::testing {
@@ -146,6 +147,15 @@ TEST_P(ConeTest, TakesTallPillars) { expect_reference(circular_scan({19, 17, 261
 TEST_P(ConeTest, TakesManyPlanes) { expect_reference(circular_scan({270, 133, 5}, {290, 7, 6}, 2, 2)); }
 TEST_P(ConeTest, TakesAFineDetector) { expect_reference(circular_scan({18, 18, 20}, {150, 5, 130}, 0.3, 0.4)); }
 TEST_P(ConeTest, TakesAHelix) { expect_reference(as_helix(circular_scan({20, 24, 150}, {30, 70, 16}, 2, 2), 140)); }
+
+TEST(ConeTiles, AreRefusedForMoreBlocksThanAGridHolds) {
+  const auto has_tiles = [](int views) {
+    const Scan scan = circular_scan({16, 16, 8}, {16, views, 8}, 2, 2);
+    return gpu::plan_cone_tiles(scan, all_views(scan), 200 << 10).has_value();
+  };
+  EXPECT_TRUE(has_tiles(8 * 65535));
+  EXPECT_FALSE(has_tiles(8 * 65535 + 1));
+}
 
 INSTANTIATE_TEST_SUITE_P(, ConeTest,
                          ::testing::Values(Backend::cpu, Backend::gpu, Backend::gpu_small_shared, Backend::gpu_float32),
