@@ -1,6 +1,6 @@
 #include "cpu/sweep.hpp"
 
-#include <utility>
+#include <numeric>
 
 namespace tomobatch::cpu {
 
@@ -8,8 +8,7 @@ Turns::Turns(const Footprint& footprint) {
   std::array<int, kPlaces + 1> next_turns{};
   for (const int place : footprint.places) ++next_turns[place];
   count = kBlockQuads - next_turns[kNowhere];
-  int turn = 0;
-  for (int& next : next_turns) turn += std::exchange(next, turn);
+  std::exclusive_scan(next_turns.begin(), next_turns.end(), next_turns.begin(), 0);
   for (int quad = 0; quad < kBlockQuads; ++quad) first_cells[next_turns[footprint.places[quad]]++] = quad * kQuadCells;
 }
 
