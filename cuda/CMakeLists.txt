@@ -1,4 +1,4 @@
-tomobatch_library(gpu SOURCES batching.cpp cone_tiles.cpp forward_plan.cpp tile_plan.cpp USES backend)
+tomobatch_library(gpu SOURCES band_plan.cpp batching.cpp cone_tiles.cpp forward_plan.cpp tile_plan.cpp USES backend)
 
 if(TOMOBATCH_HAS_CUDA)
   target_sources(tomobatch_gpu PRIVATE
@@ -9,7 +9,7 @@ if(TOMOBATCH_HAS_CUDA)
   # Windows have a margin for rounding, so their divisions need not be exact.
   set_source_files_properties(float_backward.cu half_cone.cu tensor_backward.cu PROPERTIES COMPILE_OPTIONS --prec-div=false)
   # Warpgroups exist on sm_90 alone, and need its own target.
-  add_library(warpgroup_kernels OBJECT warpgroup_backward.cu warpgroup_forward.cu)
+  add_library(warpgroup_kernels OBJECT band_forward.cu warpgroup_backward.cu warpgroup_forward.cu)
   set_target_properties(warpgroup_kernels PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(warpgroup_kernels PRIVATE -gencode=arch=compute_90a,code=sm_90a --prec-div=false)
   target_compile_definitions(warpgroup_kernels PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "backend/cone_math.hpp"
+#include "cuda/band_plan.hpp"
 #include "cuda/lone_kernels.hpp"
-#include "cuda/tile_plan.hpp"
 
 namespace tomobatch::gpu {
 namespace {
@@ -33,6 +33,17 @@ Index next_batch(Precision precision, Index slices) {
   return std::min(slices, lanes);
 }
 
+Index next_band_batch(const Scan& scan, Index views, Index run_views, Index slices) {
+  const Index batch = next_batch(Precision::mixed, slices);
+  const Index lanes = round_up<Index>(batch, lanes_for(Precision::mixed, batch));
+  // In floats: a lane's operands and sums, and a slice's data. The solver's weights take as much as one more slice.
+  const Index cells = scan.volume_extent(1).cells();
+  const Index lane = (cells + views * scan.columns) / 2 + run_views * scan.columns;
+  const Index slice = cells + scan.ray_extent(1).cells();
+  if (lanes == kFewLanes || 100 * (lanes * lane + slice) <= 73 * slices * slice) return batch;
+  return batch >= kMaxLanes ? batch - batch % kMaxLanes : static_cast<Index>(std::bit_floor<std::size_t>(batch));
+}
+
 int lanes_for(Precision precision, Index batch) {
   const Index lanes = precision == Precision::float32 ? std::clamp<Index>(batch, 4, kFloatLanes)
                                                       : std::clamp<Index>(batch, kFewLanes, kMaxLanes);
@@ -52,14 +63,17 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   if (setup.is_lone) return lone_projector_bytes(setup.scan, views);
   const Index rows = setup.scan.volume_extent(1).cells() + views * setup.scan.columns;
   // Sparse views can leave a forward block with a single view in its slots.
-  const Index blocks = views * ceil_div(setup.scan.columns, kReaders * kReaderTiles * kSheafRays / kMostViewSlots);
+  const Index blocks = views * ceil_div(setup.scan.columns, kBlockCells / kMostViewSlots);
+  const BandShape bands = choose_bands(setup).value_or(BandShape{});
   const auto batch_bytes = [&](Precision precision) {
     const Index batch = next_batch(precision, slices);
+    const Index band_sums = precision == Precision::mixed ? bands.run_views * setup.scan.columns : 0;
     return round_up<Index>(batch, lanes_for(precision, batch)) *
-           (rows * operand_bytes(precision) + (blocks + 4) * sizeof(float));
+           (rows * operand_bytes(precision) + (band_sums + blocks + 4) * sizeof(float));
   };
   const std::size_t tables =
-      setup.scan.angles.size() * (sizeof(View) + sizeof(int)) + setup.subsets * blocks * sizeof(ForwardBlock);
+      setup.scan.angles.size() * (sizeof(View) + sizeof(int)) +
+      setup.subsets * std::max(blocks * sizeof(ForwardBlock), bands.most_blocks * sizeof(BandBlock));
   return tables + std::max(batch_bytes(setup.precision), batch_bytes(Precision::float32));
 }
 

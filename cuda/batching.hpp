@@ -7,6 +7,8 @@
 namespace tomobatch::gpu {
 
 Index next_batch(Precision precision, Index slices);
+/// The sums of bands leave less room for padding, if all is to stay within 1.75 times the slab's data.
+Index next_band_batch(const Scan& scan, Index views, Index run_views, Index slices);
 int lanes_for(Precision precision, Index batch);
 std::size_t operand_bytes(Precision precision);
 /// The power of two that brings `magnitude` to just under 2^14: a quarter of a half's range, with all of its

@@ -23,7 +23,7 @@ struct Bundle {
   bool is_sparse = false;  // cheaper by octets
   int sheaf_views = 0;     // unless it is for warps
 
-  int columns() const { return (sheaf_views > 0 ? kReaders * kReaderTiles * kSheafRays : kForwardRays) / view_slots; }
+  int columns() const { return (sheaf_views > 0 ? kBlockCells : kForwardRays) / view_slots; }
 };
 
 /// The lines on which start + line slope is at least `limit`.
@@ -54,12 +54,13 @@ class ForwardPlanner {
 
   std::optional<std::vector<ForwardBlock>> plan() const {
     std::vector<ForwardBlock> blocks;
-    for (int view = 0; view < std::ssize(subset_.views); view += blocks.back().views) {
-      std::vector<Bundle> choices = bundles_from(view);
+    for (int view = 0, end = 0; view < std::ssize(subset_.views); view += blocks.back().views) {
+      if (view == end) end = end_of_stretch(view);
+      std::vector<Bundle> choices = bundles_of(view, end);
       // Left to the warps, the last few views would be a few long blocks with the card to themselves.
       if (!blocks.empty() && blocks.back().sheaf_views > 0) {
         std::stable_partition(choices.begin(), choices.end(), [&](const Bundle& bundle) {
-          return bundle.sheaf_views > 0 && view + bundle.views == std::ssize(subset_.views);
+          return bundle.sheaf_views > 0 && view + bundle.views == end;
         });
       }
       if (!std::ranges::any_of(choices, [&](const Bundle& bundle) { return append_blocks(bundle, blocks); })) return {};
@@ -78,11 +79,19 @@ class ForwardPlanner {
   }
 
  private:
-  /// The ways to bundle the views from `first` on, the cheapest first.
-  std::vector<Bundle> bundles_from(int first) const {
+  /// No bundle reaches past this view. Warpgroups march rays only along their main axis, which changes at a diagonal.
+  int end_of_stretch(int first) const {
+    const std::vector<View>& views = subset_.views;
+    if (box_rows_ == 0 || scan_.beam != Beam::parallel) return static_cast<int>(views.size());
+    const auto turns = [&](const View& view) { return view.crosses_rows(0) != views[first].crosses_rows(0); };
+    return static_cast<int>(std::find_if(views.begin() + first, views.end(), turns) - views.begin());
+  }
+
+  /// The ways to bundle views from `first` on and before `end`, the cheapest first.
+  std::vector<Bundle> bundles_of(int first, int end) const {
     std::vector<Bundle> bundles;
     for (int slots = kMostViewSlots; slots >= 1; slots /= 2) {
-      for (int views = std::min<int>(slots, std::ssize(subset_.views) - first); views >= 1; --views) {
+      for (int views = std::min(slots, end - first); views >= 1; --views) {
         const double span = subset_.angles[first + views - 1] - subset_.angles[first];
         if (span > kWidestBundle) continue;
         for (int per_warp = std::min(slots, 4); per_warp >= 1; per_warp /= 2) {

@@ -1,6 +1,7 @@
 #include "cuda/gpu_projector.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "cuda/batching.hpp"
 #include "cuda/projection_kernels.hpp"
@@ -13,8 +14,12 @@ struct SubsetTables {
   Buffer<View> views;
   Buffer<int> lines;
   // For tiles:
+  TilePlan plan{};  // its forward blocks have moved to the device
   Buffer<ForwardBlock> blocks;
-  TilePlan plan{};
+  int block_count = 0;
+  // For bands, in place of those blocks:
+  Buffer<BandBlock> band_blocks;
+  std::vector<BandRun> band_runs;
 };
 
 struct Tables {
@@ -22,6 +27,15 @@ struct Tables {
   Precision precision;  // float32 also where the tensor cores' tiles do not fit
   bool has_tiles;
   std::vector<SubsetTables> subsets;
+
+  /// The most in any run; 0 without bands.
+  Index run_views() const {
+    Index most = 0;
+    for (const SubsetTables& subset : subsets) {
+      for (const BandRun& run : subset.band_runs) most = std::max(most, run.views.count);
+    }
+    return most;
+  }
 };
 
 class GpuProjection final : public Projection {
@@ -37,6 +51,7 @@ class GpuProjection final : public Projection {
     const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
     volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
     residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
+    band_sums_ = device.memory().allocate<float>(scales.size() * tables.run_views() * tables.scan.columns);
     int most_blocks = 0;
     for (int subset = 0; subset < std::ssize(tables.subsets); ++subset)
       most_blocks = std::max(most_blocks, forward_blocks(subset));
@@ -49,7 +64,9 @@ class GpuProjection final : public Projection {
 
   std::vector<double> forward(int subset, const RayStep& step) override {
     const SubsetTables& own = tables_.subsets[subset];
-    if (tables_.has_tiles) {
+    if (!own.band_runs.empty()) {
+      band_forward(launch(subset), {own.band_blocks.get(), own.band_runs, band_sums_.get(), squares_.get()}, step);
+    } else if (tables_.has_tiles) {
       const TilePlan& plan = own.plan;
       const int all = forward_blocks(subset);
       const int first = plan.warpgroup_blocks;
@@ -84,8 +101,9 @@ class GpuProjection final : public Projection {
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
 
   int forward_blocks(int subset) const {
-    return tables_.has_tiles ? static_cast<int>(tables_.subsets[subset].plan.forward.size())
-                             : general_forward_blocks(launch(subset));
+    const SubsetTables& own = tables_.subsets[subset];
+    if (!own.band_runs.empty()) return band_squares(launch(subset), own.band_runs);
+    return tables_.has_tiles ? own.block_count : general_forward_blocks(launch(subset));
   }
 
   Launch launch(int subset) const {
@@ -115,6 +133,7 @@ class GpuProjection final : public Projection {
   Buffer<float> scales_;
   Buffer<std::byte> volume_;
   Buffer<std::byte> residual_;
+  Buffer<float> band_sums_;
   Buffer<float> squares_;
   Buffer<double> sums_;
 };
@@ -128,10 +147,10 @@ class GpuProjector final : public Projector {
       tables_.subsets.push_back(
           {static_cast<int>(subset.views.size()), device.upload<View>(subset.views), device.upload<int>(subset.lines)});
     }
-    tables_.has_tiles = plan(subsets, card);
+    tables_.has_tiles = plan(subsets, choose_bands(setup), card);
     if (tables_.has_tiles || tables_.precision == Precision::float32) return;
     tables_.precision = Precision::float32;
-    tables_.has_tiles = plan(subsets, card);
+    tables_.has_tiles = plan(subsets, {}, card);
   }
 
   std::string name() const override {
@@ -139,19 +158,30 @@ class GpuProjector final : public Projector {
            : tables_.has_tiles                   ? "float32 tiles"
                                                  : "float32 kernel";
   }
-  Index batch_size(Index slices) const override { return next_batch(tables_.precision, slices); }
+  Index batch_size(Index slices) const override {
+    const Index run_views = tables_.run_views();
+    return run_views > 0 ? next_band_batch(tables_.scan, tables_.subsets[0].view_count, run_views, slices)
+                         : next_batch(tables_.precision, slices);
+  }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
     return std::make_unique<GpuProjection>(device_, tables_, magnitudes);
   }
 
  private:
-  bool plan(const std::vector<Subset>& subsets, Card card) {
+  bool plan(const std::vector<Subset>& subsets, const std::optional<BandShape>& shape, Card card) {
+    for (SubsetTables& own : tables_.subsets) own = {own.view_count, std::move(own.views), std::move(own.lines)};
     for (std::size_t i = 0; i < subsets.size(); ++i) {
-      std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, card);
+      std::optional<BandPlan> bands = shape ? plan_bands(tables_.scan, subsets[i], *shape, card) : std::nullopt;
+      std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, card, bands.has_value());
       if (!plan) return false;
       SubsetTables& own = tables_.subsets[i];
-      own.blocks.reset();
-      own.blocks = device_.upload<ForwardBlock>(plan->forward);
+      if (bands) {
+        own.band_blocks = device_.upload<BandBlock>(bands->blocks);
+        own.band_runs = std::move(bands->runs);
+      } else {
+        own.block_count = static_cast<int>(plan->forward.size());
+        own.blocks = device_.upload<ForwardBlock>(std::exchange(plan->forward, {}));
+      }
       own.plan = std::move(*plan);
     }
     return true;

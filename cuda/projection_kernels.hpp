@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/projector.hpp"
-#include "cuda/tile_plan.hpp"
+#include "cuda/band_plan.hpp"
 
 namespace tomobatch::gpu {
 
@@ -44,6 +44,17 @@ struct ForwardBlocks {
 
 void warpgroup_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);
 void warpgroup_backward(const Launch& launch, const BoxStages& shape, const VoxelStep& step);
+
+/// Leaves sums of squares as ForwardBlocks do, in rows that are `band_squares` long.
+struct Bands {
+  const BandBlock* blocks;
+  std::span<const BandRun> runs;
+  float* sums;  // for the rays of a run, in all lanes
+  float* squares;
+};
+
+int band_squares(const Launch& launch, std::span<const BandRun> runs);
+void band_forward(const Launch& launch, const Bands& bands, const RayStep& step);
 
 void tensor_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);
 void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step);

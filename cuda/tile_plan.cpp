@@ -40,9 +40,6 @@ std::optional<FloatSlots> plan_float_backward(const Scan& scan, const Subset& su
 }
 
 std::optional<BoxStages> plan_squares(const Scan& scan, const Subset& subset, int box_rows) {
-  // With fewer views most of a block's time goes to updating its voxels, which more warps do faster.
-  constexpr std::size_t kFewestViews = 100;
-  if (subset.views.size() < kFewestViews) return {};
   const std::optional<int> widest =
       widest_shadow(scan, subset, kReaderTiles * kSquareSide, kReaders * kSquareSide, box_rows);
   if (!widest) return {};
@@ -70,13 +67,16 @@ std::optional<BoxStages> BoxStages::fit(int line_rows, int most_lines, int box_r
   return BoxStages{std::min(kMostBoxStages, box_rows / (lines * 2 * line_rows)), lines, line_rows};
 }
 
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card) {
+int Card::box_rows() const {
+  return has_warpgroups ? static_cast<int>((shared_bytes - kBoxTableBytes) / kBoxRowBytes) : 0;
+}
+
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card,
+                                   bool has_bands) {
   if (card.shared_bytes <= kTableBytes) return {};
   // Planned for the widest rows whatever the batch, since the ring decides the order of the sums.
   const int ring_rows = static_cast<int>((card.shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
-  const int box_rows = card.has_warpgroups && precision == Precision::mixed
-                           ? static_cast<int>((card.shared_bytes - kBoxTableBytes) / kBoxRowBytes)
-                           : 0;
+  const int box_rows = precision == Precision::mixed ? card.box_rows() : 0;
   TilePlan plan{};
   if (precision == Precision::float32) {
     const std::optional<FloatSlots> backward = plan_float_backward(scan, subset, ring_rows / 2);
@@ -90,6 +90,7 @@ std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Preci
     plan.backward = *backward;
     plan.warpgroup_backward = plan_squares(scan, subset, box_rows);
   }
+  if (has_bands) return plan;
   std::optional<std::vector<ForwardBlock>> forward = plan_forward(scan, subset, ring_rows, box_rows);
   if (!forward) return {};
   plan.forward = std::move(*forward);

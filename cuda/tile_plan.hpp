@@ -26,8 +26,8 @@
 // memory. Little else runs during a product, so it takes two groups where it can, and each weight serves 128 slices.
 // Forward, a block has six *sheaves* of 64 rays, and a product takes a sheaf and 32 voxels of a line. Of any four
 // neighbours at most two have a weight, so it is a sparse product, at the cost of 16 voxels. Blocks whose rays spread
-// further or weigh more voxels stay with the warps. Backward, a block has 3 x 2 *squares* of 8 x 8 voxels, and a
-// product takes a square and 16 columns of a view. Below 100 views that too stays with the warps.
+// further or weigh more voxels stay with the warps, unless bands (band_plan.hpp) help. Backward, a block has 3 x 2
+// *squares* of 8 x 8 voxels, and a product takes a square and 16 columns of a view.
 //
 // In float32 a row has 32 slices, and two slots take the ring's place. The forward blocks are the same, and a thread
 // has 8 neighbouring rays. A backward block has 32 x 32 voxels, and a thread 2 x 2. Shared memory is the narrow place,
@@ -55,6 +55,7 @@ constexpr int kMostBoxStages = 4;
 constexpr int kReaders = 2;      // warpgroups that multiply
 constexpr int kReaderTiles = 3;  // the sheaves or squares of each
 constexpr int kSheafRays = 64;
+constexpr int kBlockCells = kReaders * kReaderTiles * kSheafRays;  // rays or voxels
 constexpr int kSheafDepth = 32;
 constexpr int kMostStageLines = 4;
 constexpr int kSquareSide = 8;
@@ -138,9 +139,14 @@ struct TilePlan {
 struct Card {
   std::size_t shared_bytes;  // for a block; 0 before sm_80
   bool has_warpgroups;
+
+  /// That a block of warpgroups has room for; 0 without warpgroups.
+  int box_rows() const;
 };
 
-/// Chooses tiles for a card. Gives nothing if the geometry does not suit them.
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card);
+/// Chooses tiles for a card. Gives nothing if the geometry does not suit them. A plan that `has_bands` needs no
+/// forward blocks.
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card,
+                                   bool has_bands = false);
 
 }  // namespace tomobatch::gpu

@@ -1,6 +1,5 @@
 // Back projection by Hopper's warpgroups; tile_plan.hpp explains the tiles.
-#include "cuda/projection_kernels.hpp"
-#include "cuda/warpgroup_math.cuh"
+#include "cuda/voxel_finisher.cuh"
 
 namespace tomobatch::gpu {
 namespace {
@@ -92,6 +91,7 @@ using SquareViews = std::conditional_t<kFan, FanView, ParallelView>;
 template <bool kFan>
 struct Tables {
   SquareViews<kFan> views[kMostBoxStages][kReaders][kMostStageViews];
+  SquareViews<kFan> spare;     // to look ahead to
   int rounds[kMostBoxStages];  // products for each square and view
   BoxRing ring;
 };
@@ -164,15 +164,18 @@ class SquareSums {
  private:
   __device__ void add_round(const SquareViews<kFan>* views, int count, int first_column) {
     const Place place{place_.x, place_.y, first_column == 0 ? place_.column : place_.column + first_column};
+    SquareViews<kFan> view = *views;
 #pragma unroll 1
     for (const auto* end = views + count; views != end; ++views) {
-      const SquareViews<kFan> view = *views;
 #pragma unroll
       for (int square = 0; square < kReaderTiles; ++square) {
         unsigned weights[4];
         view.make_weights(weights, square, place);
+        const unsigned handle = view.handles[square] + first_column * kHandlesPerRow;
+        // The products keep shared memory busy, so a load needs a head start. That after a stage's last view is unused.
+        if (square == kReaderTiles - 1) view = views[1];
         begin_products();
-        multiply_add(sums_[square], weights, view.handles[square] + first_column * kHandlesPerRow);
+        multiply_add(sums_[square], weights, handle);
         commit_products();
         await_products<1>();
       }
@@ -184,52 +187,50 @@ class SquareSums {
   float sums_[kReaderTiles][kSlices / 8][4] = {};
 };
 
-/// Applies the step to a block's voxels. With `kAlike`, it is the same in all slices, which saves most of the work.
-template <bool kAlike, int kSlices>
-__device__ void finish_voxels(const Launch& launch, const VoxelStep& step, int group,
-                              const ParkedSums<kSlices>& parked) {
+/// Applies the step to one part of the slices, and leaves its halves in the place of its sums. Where a block has fewer
+/// parts than warps, those share out its voxels.
+template <bool kPlain, int kSlices>
+__device__ void finish_voxels(const Launch& launch, const VoxelStep& step, int group, int warp,
+                              ParkedSums<kSlices>& parked) {
   constexpr int kLanes = BlockSlices<kSlices>::kLanes;
-  constexpr int kAtOnce = BlockSlices<kSlices>::kCellsAtOnce;
-  constexpr int kWarpCells = 32 * kAtOnce;
-  const Index cells = launch.cells();
+  constexpr int kParts = kSlices / kPartLanes;
+  constexpr int kAtOnce = kPlain ? BlockSlices<kSlices>::kCellsAtOnce : 1;
+  const int part = warp % kParts * kPartLanes;
+  const VoxelFinisher<kPlain> finisher(launch, step, group * kLanes + part);
 #pragma unroll 1
-  for (int task = warp_uniform(threadIdx.x / 32) * kWarpCells; task < kSlices / kPartLanes * kBlockCells;
-       task += 4 * kReaders * kWarpCells) {
-    const int part = task / kBlockCells * kPartLanes;
-    const int first_slice = group * kLanes + part;
-    const int slices = launch.slices - first_slice;
-    float* const volume = step.volume + first_slice * cells;
-    const auto own = [&](int k) { return task % kBlockCells + 32 * k + static_cast<int>(threadIdx.x % 32); };
-    int places[kAtOnce];
-    float values[kAtOnce][kPartLanes];
-    VoxelStep::Input common[kAtOnce];
+  for (int first = warp / kParts * 32 * kAtOnce + threadIdx.x % 32; first < kBlockCells;
+       first += 4 * kReaders / kParts * 32 * kAtOnce) {
+    typename VoxelFinisher<kPlain>::Voxel voxels[kAtOnce];
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k)
+      finisher.load(voxels[k], first_x() + (first + 32 * k) % kWidth, first_y() + (first + 32 * k) / kWidth);
 #pragma unroll
     for (int k = 0; k < kAtOnce; ++k) {
-      const int x = first_x() + own(k) % kWidth;
-      const int y = first_y() + own(k) / kWidth;
-      places[k] = x < launch.nx && y < launch.ny ? y * launch.nx + x : -1;
-      if (kAlike) common[k] = step.load(0, max(0, places[k]));
-#pragma unroll
-      for (int i = 0; i < kPartLanes; ++i)
-        values[k][i] = places[k] >= 0 && i < slices ? volume[i * cells + places[k]] : 0;
-    }
-    float scales[kPartLanes];
-#pragma unroll
-    for (int i = 0; i < kPartLanes; ++i) scales[i] = load_constant(launch.scales + first_slice + i);
-#pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      if (places[k] < 0) continue;
       alignas(16) float sums[kPartLanes];
-      parked.take(own(k), part, sums);
+      parked.take(first + 32 * k, part, sums);
+      finisher.finish(voxels[k], sums);
+      store_part(&parked.of[first + 32 * k][part], sums);
+    }
+  }
+}
+
+/// Writes those halves to the operand in whole rows, which takes an eighth of the requests that single parts would.
+template <int kSlices>
+__device__ void store_operand(const Launch& launch, int first_group, const ParkedSums<kSlices>& parked) {
+  constexpr int kLanes = BlockSlices<kSlices>::kLanes;
+  constexpr int kChunks = kLanes / 8;  // of a row
+  const int chunk = threadIdx.x % kChunks;
+  parked.await_readers();
+#pragma unroll 3
+  for (int cell = threadIdx.x / kChunks; cell < kBlockCells; cell += 128 * kReaders / kChunks) {
+    const int x = first_x() + cell % kWidth;
+    const int y = first_y() + cell / kWidth;
+    if (x >= launch.nx || y >= launch.ny) continue;
 #pragma unroll
-      for (int i = 0; i < kPartLanes; ++i) {
-        const VoxelStep::Input input =
-            kAlike ? common[k] : step.load(min(first_slice + i, launch.slices - 1), places[k]);
-        const float value = input.updated(values[k][i], sums[i] * launch.voxel_size * inverse_power_of_two(scales[i]));
-        if (i < slices) volume[i * cells + places[k]] = value;
-        sums[i] = input.is_kept ? value * scales[i] : 0;
-      }
-      store_part(launch.volume, (first_slice / kLanes * cells + places[k]) * kLanes + part % kLanes, sums);
+    for (int group = 0; group < BlockSlices<kSlices>::kGroups; ++group) {
+      const Index row = (first_group + group) * launch.cells() + y * launch.nx + x;
+      static_cast<uint4*>(launch.volume)[row * kChunks + chunk] =
+          reinterpret_cast<const uint4*>(&parked.of[cell][group * kLanes + chunk / 2 * kPartLanes])[chunk % 2];
     }
   }
 }
@@ -269,17 +270,20 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
     SquareSums<kSlices, kFan> sums;
     const auto* own_views = &shared_at<SquareViews<kFan>>(pinned(shared_address(tables.views[0][reader])));
     tables.ring.read_steps(steps, shape.stages, [&](int index, int stage) {
-      if (index == max(0, steps - 8)) prefetch_voxels(launch, step, group * launch.lanes, kSlices);
+      if (index == max(0, steps - 3)) prefetch_voxels(launch, step, group * launch.lanes, kSlices);
       sums.add_stage(own_views + stage * (kReaders * kMostStageViews),
                      min(shape.lines, launch.view_count - index * shape.lines), warp_uniform(tables.rounds[stage]));
     });
     auto& parked = reinterpret_cast<ParkedSums<kSlices>&>(ring_rows);
     sums.park(parked);
-    if (step.is_alike_in_all_slices()) {
-      finish_voxels<true>(launch, step, group, parked);
+    const int warp = warp_uniform(threadIdx.x / 32);
+    if (step.is_alike_in_all_slices() &&
+        group * launch.lanes + (warp % (kSlices / kPartLanes) + 1) * kPartLanes <= launch.slices) {
+      finish_voxels<true>(launch, step, group, warp, parked);
     } else {
-      finish_voxels<false>(launch, step, group, parked);
+      finish_voxels<false>(launch, step, group, warp, parked);
     }
+    store_operand(launch, group, parked);
   }
 }
 

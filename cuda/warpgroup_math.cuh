@@ -69,7 +69,14 @@ TOMOBATCH_PRODUCTS(128, "{%64, %65, %66, %67}, %68", "%69")
 /// A block's sums, when they have left the registers for the ring's place. The rest of the work then has registers to
 /// keep many loads under way, and can take its rays or voxels in their order in memory, kPartLanes slices at a time.
 constexpr int kPartLanes = 16;
-constexpr int kBlockCells = kReaders * kReaderTiles * 64;
+
+/// Stores a part of an operand's row: one whole sector.
+__device__ inline void store_part(void* to, const float (&values)[kPartLanes]) {
+  const auto pair = [&](int i) { return bits_of(saturated_halves(values[i], values[i + 1])); };
+#pragma unroll
+  for (int i = 0; i < kPartLanes; i += 8)
+    static_cast<uint4*>(to)[i / 8] = {pair(i), pair(i + 2), pair(i + 4), pair(i + 6)};
+}
 
 template <int kSlices>
 struct ParkedSums {
@@ -99,14 +106,6 @@ struct ParkedSums {
   __device__ static void await_readers() { asm volatile("bar.sync 1, %0;" ::"n"(128 * kReaders) : "memory"); }
 };
 
-/// Stores a part of an operand's row: one whole sector.
-__device__ inline void store_part(void* operand, Index first, const float (&values)[kPartLanes]) {
-  const auto pair = [&](int i) { return bits_of(saturated_halves(values[i], values[i + 1])); };
-#pragma unroll
-  for (int i = 0; i < kPartLanes; i += 8)
-    static_cast<uint4*>(operand)[(first + i) / 8] = {pair(i), pair(i + 2), pair(i + 4), pair(i + 6)};
-}
-
 /// A block takes `kSlices` slices: one group, or two full ones.
 template <int kSlices>
 struct BlockSlices {
@@ -125,9 +124,9 @@ struct BlockSlices {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kBlocksAtOnce == 1 ? 240 : 104));
   }
 
-  static int shared_bytes(int group_rows) {
-    return std::max<int>(kGroups * group_rows * kBoxRowBytes + kBoxAlignment, sizeof(ParkedSums<kSlices>));
-  }
+  static int ring_bytes(int group_rows) { return kGroups * group_rows * kBoxRowBytes + kBoxAlignment; }
+  /// For a ring that ParkedSums then replace.
+  static int shared_bytes(int group_rows) { return std::max<int>(ring_bytes(group_rows), sizeof(ParkedSums<kSlices>)); }
 };
 
 /// Calls `launch(slices of a block as a constant, first group, blocks)` so that all groups are covered.

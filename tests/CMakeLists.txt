@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 
 add_executable(unit_tests
   unit/backend_fixture.cpp unit/reference.cpp
-  unit/cone_test.cpp unit/planning_test.cpp unit/projector_test.cpp unit/sirt_test.cpp unit/voxel_test.cpp)
+  unit/band_plan_test.cpp unit/cone_test.cpp unit/planning_test.cpp unit/projector_test.cpp unit/sirt_test.cpp
+  unit/voxel_test.cpp)
 target_link_libraries(unit_tests PRIVATE tomobatch_pipeline tomobatch_cpu tomobatch_gpu tomobatch_mpi GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE $<$<CONFIG:Release>:-O1>) # builds in half the time
 add_library(faults MODULE faults.cpp)

@@ -1,5 +1,6 @@
 #include "algorithms/supersampling.hpp"
 #include "backend_fixture.hpp"
+#include "cuda/band_plan.hpp"
 #include "scans.hpp"
 
 namespace tomobatch::testing {
@@ -83,7 +84,7 @@ TEST_P(ProjectorTest, MatchesTheReferenceOnRandomScans) {
 }
 
 TEST_P(ProjectorTest, MatchesTheReferenceWithManyViews) {
-  if (!on_tensor_cores()) GTEST_SKIP() << "only tensor cores take other kernels for many views";
+  if (!on_tensor_cores()) GTEST_SKIP() << "only tensor cores take other kernels for close views";
   for (const auto& [name, scan] : awkward_scans()) {
     SCOPED_TRACE(name);
     expect_reference(with_many_views(scan, 0.004), 2);
@@ -96,6 +97,22 @@ TEST_P(ProjectorTest, MatchesTheReferenceWithManyViews) {
   // Far from the axis, neighbouring views spread over several products.
   expect_reference(with_grid(standard_scan(60, 200), 50, 700, 1), 3);
   expect_reference(as_fan(with_grid(standard_scan(90, 300), 400, 40, 1), 600, 900), 128);
+}
+
+TEST_P(ProjectorTest, MatchesTheReferenceInBands) {
+  if (GetParam() != Backend::gpu) GTEST_SKIP() << "only warpgroups take bands";
+  for (const auto& [name, scan] : banded_scans()) {
+    SCOPED_TRACE(name);
+    expect_reference(scan, 2);
+  }
+  for (int round = 0; round < 20;) {
+    const Scan scan = random_scan(random(), 3);
+    if (!gpu::choose_bands({scan})) continue;
+    SCOPED_TRACE("round " + std::to_string(round));
+    expect_reference(scan, 1 + round++ % 4 * 17);
+  }
+  expect_reference(standard_scan(130, 110), 25, 3);
+  expect_same_bits(banded_scans().at("square"), 180, {3, 101, 179});
 }
 
 TEST_P(ProjectorTest, TakesAnyNumberOfSlices) {

@@ -26,7 +26,7 @@ inline Scan with_grid(Scan scan, int nx, int ny, double voxel_size) {
   return scan;
 }
 
-/// Puts views `step` apart beside each one, until there are enough for Hopper's warpgroups to take both projections.
+/// Puts views `step` apart beside each one, so close that Hopper's warpgroups take them in sheaves.
 inline Scan with_many_views(Scan scan, double step) {
   const std::size_t given = scan.angles.size();
   while (scan.angles.size() < 130) scan.angles.push_back(scan.angles[scan.angles.size() - given] + step);
@@ -63,13 +63,29 @@ inline std::map<std::string, Scan> awkward_scans() {
           {"wide fan", as_fan(with_grid(off_centre, 50, 44, 1), 90, 120)}};
 }
 
-inline Scan random_scan(std::mt19937& random) {
+/// Scans whose views lie so far apart that Hopper projects them in bands.
+inline std::map<std::string, Scan> banded_scans() {
+  Scan off_centre = with_grid(standard_scan(301, 170), 37, 503, 1);
+  off_centre.center = 101.3;
+  Scan uneven = with_grid(standard_scan(420, 150), 450, 30, 1);
+  for (double& angle : uneven.angles) angle += 0.008 * std::sin(1000 * angle) + (angle > 2 ? 0.7 : 0);
+  return {{"square", standard_scan(130, 36)},
+          {"off centre", off_centre},
+          {"uneven", uneven},
+          {"half the pitch", with_grid(standard_scan(260, 170), 40, 520, 0.5)},
+          {"coarse columns", with_grid(standard_scan(300, 200), 610, 25, 0.62)},
+          {"fine columns", with_grid(standard_scan(700, 120), 24, 420, 1.6)},
+          {"fan", as_fan(with_grid(standard_scan(400, 260), 380, 28, 1), 700, 1000)}};
+}
+
+/// Many of those with a `scale` of 3 take bands.
+inline Scan random_scan(std::mt19937& random, int scale = 1) {
   const auto integer = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
   const auto real = [&](double low, double high) { return std::uniform_real_distribution(low, high)(random); };
-  Scan scan = standard_scan(integer(8, 90), integer(1, 60));
+  Scan scan = standard_scan(scale * integer(8, 90), scale * integer(1, 60));
   scan.center += real(-0.3, 0.3) * scan.columns;
-  scan.nx = integer(4, 70);
-  scan.ny = integer(4, 70);
+  scan.nx = scale * integer(4, 70);
+  scan.ny = scale * integer(4, 70);
   scan.pixel_size = std::exp(real(-4, 2));
   scan.voxel_size = scan.pixel_size * std::exp(real(-1.5, 1.5));
   const double turns = real(0.05, 2.5);

@@ -89,6 +89,11 @@ TEST_P(SirtTest, MatchesTheReference) {
   }
 }
 
+TEST_P(SirtTest, MatchesTheReferenceInBands) {
+  const Scan scan = banded_scans().at("square");
+  expect_reference(setup_for(scan, 10), measure_random_volumes(scan, 3));
+}
+
 TEST_P(SirtTest, StaysAccurateOverManyIterations) {
   const Scan scan = standard_scan(40, 36);
   expect_reference(setup_for(scan, 300), measure_random_volumes(scan, 1));
@@ -160,8 +165,8 @@ TEST_P(SirtTest, EachSliceStopsAtItsOwnIteration) {
 }
 
 TEST_P(SirtTest, NormsAndVolumesHaveTheSameBitsInAnySlab) {
-  for (const auto& [views, slices] : {std::pair(44, 67), {140, 131}}) {
-    const Scan scan = standard_scan(50, views);
+  for (const auto& [scan, slices] :
+       {std::pair(standard_scan(50, 44), 67), {standard_scan(50, 140), 131}, {banded_scans().at("square"), 131}}) {
     const Slices measured = measure_random_volumes(scan, slices);
     SirtSetup setup = setup_for(scan, 4);
     setup.momentum = true;
@@ -213,14 +218,16 @@ TEST_P(SirtTest, StopsWithinAnIterationOfARequest) {
 
 TEST_P(SirtTest, PlainSirtOnTheGpuHoldsLittleBesideItsData) {
   if (GetParam() == Backend::cpu) GTEST_SKIP() << "the CPU keeps float copies of a batch";
-  const Scan scan = standard_scan(256, 225);
   // In rising order, since the peak is never reset.
-  for (const Index slices :
-       on_tensor_cores() ? std::vector<Index>{16, 20, 32, 47, 48, 64, 128} : std::vector<Index>{64, 128}) {
-    const Slab measured = device().make_slab(scan.ray_extent(slices), Field::uniform(1));
-    const Slab volume = device().make_slab(scan.volume_extent(slices), Field::uniform(0));
-    SirtSolver(device(), setup_for(scan, 1)).solve({measured, volume});
-    EXPECT_LE(device().memory().peak_in_use(), (measured.extent.bytes() + volume.extent.bytes()) * 7 / 4) << slices;
+  for (const Index slices : on_tensor_cores() ? std::vector<Index>{16, 20, 24, 29, 32, 47, 48, 57, 64, 97, 112, 128}
+                                              : std::vector<Index>{64, 128}) {
+    // On Hopper the fan takes bands.
+    for (const Scan& scan : {standard_scan(256, 225), as_fan(standard_scan(256, 225), 520, 1040)}) {
+      const Slab measured = device().make_slab(scan.ray_extent(slices), Field::uniform(1));
+      const Slab volume = device().make_slab(scan.volume_extent(slices), Field::uniform(0));
+      SirtSolver(device(), setup_for(scan, 1)).solve({measured, volume});
+      EXPECT_LE(device().memory().peak_in_use(), (measured.extent.bytes() + volume.extent.bytes()) * 7 / 4) << slices;
+    }
   }
 }
 

@@ -1,0 +1,129 @@
+// Forward projection by Hopper's warpgroups, a band at a time; band_plan.hpp explains the bands.
+#include "cuda/ray_finisher.cuh"
+#include "cuda/sheaf_sums.cuh"
+
+namespace tomobatch::gpu {
+namespace {
+
+/// The sums of a run's rays, as [part][quarter][ray]. A quarter has the four slices that one thread has of a part.
+struct RunSums {
+  float4* values;
+  int first_view;
+  int rays;
+
+  __device__ float4* of(int part, int quarter, int ray) const {
+    return values + Index{4 * part + quarter} * rays + ray;
+  }
+
+  __device__ void take(int part, int ray, float (&sums)[kPartLanes]) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float4 quarter = *of(part, i, ray);
+      sums[2 * i] = quarter.x, sums[2 * i + 1] = quarter.y, sums[2 * i + 8] = quarter.z, sums[2 * i + 9] = quarter.w;
+    }
+  }
+};
+
+template <int kSlices>
+__global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::kBlocksAtOnce)
+    band_kernel(const __grid_constant__ Launch launch, const BandBlock* blocks, const __grid_constant__ VolumeMaps maps,
+                const RunSums run, int first_group) {
+  extern __shared__ int4 ring_rows[];
+  __shared__ SheafTables tables;
+  __shared__ int places[kBlockCells];  // of each ray in the run; negative if it does not count
+  cudaTriggerProgrammaticLaunchCompletion();
+  const int group = first_group + blockIdx.y * BlockSlices<kSlices>::kGroups;
+  const BandBlock block = blocks[blockIdx.x];
+  const int cell = cell_of(block, threadIdx.x);
+  const int columns = kBlockCells / block.view_slots;
+  const int view = block.first_view + min(cell / columns, block.views - 1);
+  const BandBlock::Ray ray = block.ray(launch.views[view], cell % columns, launch.columns);
+  tables.set_ray(launch.views[view].path(ray.column, block.by_rows));
+  places[threadIdx.x] =
+      ray.counts && cell / columns < block.views ? (view - run.first_view) * launch.columns + ray.column : -1;
+
+  march<kSlices>(block, maps, tables, ring_rows, group, [&](SheafSums<kSlices>& sums) {
+    // The band before adds first. Within a band no two threads add to one sum; an atomic just need not wait for it.
+    cudaGridDependencySynchronize();
+    const int first_part = group * BlockSlices<kSlices>::kLanes / kPartLanes;
+#pragma unroll
+    for (int i = 0; i < 2 * kReaderTiles; ++i) {
+      const int place = places[sums.own_ray(i / 2, i % 2)];
+      if (place < 0) continue;
+#pragma unroll
+      for (int part = 0; part < kSlices / kPartLanes; ++part) {
+        const float* low = sums.fragments()[i / 2][2 * part] + i % 2 * 2;
+        const float* high = sums.fragments()[i / 2][2 * part + 1] + i % 2 * 2;
+        atomicAdd(run.of(first_part + part, threadIdx.x % 4, place), float4{low[0], low[1], high[0], high[1]});
+      }
+    }
+  });
+}
+
+constexpr int kFinishWarps = 4;
+constexpr int kFinishRays = 128;  // of a warp
+
+__global__ void __launch_bounds__(32 * kFinishWarps)
+    finish_kernel(const __grid_constant__ Launch launch, const RunSums run, const __grid_constant__ RayStep step,
+                  float* squares, int squares_stride) {
+  const int warp = blockIdx.x * kFinishWarps + threadIdx.x / 32;
+  if (warp * kFinishRays >= run.rays) return;
+  RayFinisher finisher(launch, step, launch.lanes, blockIdx.y * kPartLanes);
+#pragma unroll 1
+  for (int index = warp * kFinishRays + threadIdx.x % 32; index < min(run.rays, (warp + 1) * kFinishRays);
+       index += 32) {
+    RayFinisher::Ray ray;
+    finisher.load(ray, run.first_view + index / launch.columns, index % launch.columns);
+    float sums[kPartLanes];
+    run.take(blockIdx.y, index, sums);
+    const BasicView<float> view = launch.views[ray.view].rounded();
+    finisher.finish(ray, view.step_length(ray.column) / view.half_width(ray.column), sums);
+  }
+  finisher.store_squares(squares + warp, squares_stride);
+}
+
+/// A band that `follows` another starts while that one's last blocks still run.
+template <int kSlices>
+void launch_band(dim3 grid, int rows, bool follows, const Launch& launch, const BandBlock* blocks,
+                 const VolumeMaps& maps, const RunSums& run, int first_group) {
+  const int shared_bytes = BlockSlices<kSlices>::ring_bytes(rows);
+  check(cudaFuncSetAttribute(band_kernel<kSlices>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+        "reserve shared memory");
+  cudaLaunchAttribute overlap{cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = follows ? 1 : 0;
+  const cudaLaunchConfig_t config{
+      grid, dim3(kWarpgroupBlockThreads), static_cast<std::size_t>(shared_bytes), cudaStreamPerThread, &overlap, 1};
+  check(cudaLaunchKernelEx(&config, band_kernel<kSlices>, launch, blocks, maps, run, first_group), "launch a kernel");
+}
+
+}  // namespace
+
+int band_squares(const Launch& launch, std::span<const BandRun> runs) {
+  int count = 0;
+  for (const BandRun& run : runs) count += ceil_div(static_cast<int>(run.views.count) * launch.columns, kFinishRays);
+  return count;
+}
+
+void band_forward(const Launch& launch, const Bands& bands, const RayStep& step) {
+  const VolumeMaps maps(launch);
+  const int parts = launch.groups() * launch.lanes / kPartLanes;
+  float* squares = bands.squares;
+  for (const BandRun& run : bands.runs) {
+    const RunSums sums{reinterpret_cast<float4*>(bands.sums), static_cast<int>(run.views.first),
+                       static_cast<int>(run.views.count) * launch.columns};
+    check(cudaMemsetAsync(sums.values, 0, sizeof(float) * kPartLanes * parts * sums.rays), "clear the rays' sums");
+    with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
+      for (const Range& band : run.bands) {
+        launch_band<slices.value>(dim3(band.count, count), run.rows, band != run.bands[0], launch,
+                                  bands.blocks + band.first, maps, sums, first_group);
+      }
+    });
+    const int warps = ceil_div(sums.rays, kFinishRays);
+    finish_kernel<<<dim3(ceil_div(warps, kFinishWarps), parts), 32 * kFinishWarps>>>(launch, sums, step, squares,
+                                                                                     band_squares(launch, bands.runs));
+    check_launch();
+    squares += warps;
+  }
+}
+
+}  // namespace tomobatch::gpu
