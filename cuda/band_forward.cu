@@ -5,10 +5,11 @@
 namespace tomobatch::gpu {
 namespace {
 
-/// The sums of a run's rays, as [part][quarter][ray]. A quarter has the four slices that one thread has of a part.
+/// The sums of some views' rays, as [part][quarter][ray]. A quarter has the four slices that one thread has of a part.
 struct RunSums {
   float4* values;
   int first_view;
+  int end_view;
   int rays;
 
   __device__ float4* of(int part, int quarter, int ray) const {
@@ -30,17 +31,22 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
                 const RunSums run, int first_group) {
   extern __shared__ int4 ring_rows[];
   __shared__ SheafTables tables;
-  __shared__ int places[kBlockCells];  // of each ray in the run; negative if it does not count
+  __shared__ int places[kBlockCells];  // of each ray among the sums; negative if it does not count
   cudaTriggerProgrammaticLaunchCompletion();
   const int group = first_group + blockIdx.y * BlockSlices<kSlices>::kGroups;
   const BandBlock block = blocks[blockIdx.x];
+  if (block.first_view >= run.end_view || block.first_view + block.views <= run.first_view) {
+    // Some block must wait, or this band could end before the one that it follows.
+    if (blockIdx.x == 0) cudaGridDependencySynchronize();
+    return;
+  }
   const int cell = cell_of(block, threadIdx.x);
   const int columns = kBlockCells / block.view_slots;
   const int view = block.first_view + min(cell / columns, block.views - 1);
   const BandBlock::Ray ray = block.ray(launch.views[view], cell % columns, launch.columns);
   tables.set_ray(launch.views[view].path(ray.column, block.by_rows));
-  places[threadIdx.x] =
-      ray.counts && cell / columns < block.views ? (view - run.first_view) * launch.columns + ray.column : -1;
+  const bool counts = ray.counts && cell / columns < block.views && view >= run.first_view && view < run.end_view;
+  places[threadIdx.x] = counts ? (view - run.first_view) * launch.columns + ray.column : -1;
 
   march<kSlices>(block, maps, tables, ring_rows, group, [&](SheafSums<kSlices>& sums) {
     // The band before adds first. Within a band no two threads add to one sum; an atomic just need not wait for it.
@@ -61,23 +67,26 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
 }
 
 constexpr int kFinishWarps = 4;
-constexpr int kFinishRays = 128;  // of a warp
+constexpr int kFinishColumns = 128;  // of one view, for a warp
+
+TOMOBATCH_PORTABLE int warps_per_view(const Launch& launch) { return ceil_div(launch.columns, kFinishColumns); }
 
 __global__ void __launch_bounds__(32 * kFinishWarps)
     finish_kernel(const __grid_constant__ Launch launch, const RunSums run, const __grid_constant__ RayStep step,
                   float* squares, int squares_stride) {
-  const int warp = blockIdx.x * kFinishWarps + threadIdx.x / 32;
-  if (warp * kFinishRays >= run.rays) return;
+  const int warp = run.first_view * warps_per_view(launch) + blockIdx.x * kFinishWarps + threadIdx.x / 32;
+  const int index = warp / warps_per_view(launch);
+  if (index >= run.end_view) return;
+  const BasicView<float> view = launch.views[index].rounded();
+  const int first = warp % warps_per_view(launch) * kFinishColumns;
   RayFinisher finisher(launch, step, launch.lanes, blockIdx.y * kPartLanes);
 #pragma unroll 1
-  for (int index = warp * kFinishRays + threadIdx.x % 32; index < min(run.rays, (warp + 1) * kFinishRays);
-       index += 32) {
+  for (int column = first + threadIdx.x % 32; column < min(launch.columns, first + kFinishColumns); column += 32) {
     RayFinisher::Ray ray;
-    finisher.load(ray, run.first_view + index / launch.columns, index % launch.columns);
+    finisher.load(ray, index, column);
     float sums[kPartLanes];
-    run.take(blockIdx.y, index, sums);
-    const BasicView<float> view = launch.views[ray.view].rounded();
-    finisher.finish(ray, view.step_length(ray.column) / view.half_width(ray.column), sums);
+    run.take(blockIdx.y, (index - run.first_view) * launch.columns + column, sums);
+    finisher.finish(ray, view.step_length(column) / view.half_width(column), sums);
   }
   finisher.store_squares(squares + warp, squares_stride);
 }
@@ -96,33 +105,31 @@ void launch_band(dim3 grid, int rows, bool follows, const Launch& launch, const 
   check(cudaLaunchKernelEx(&config, band_kernel<kSlices>, launch, blocks, maps, run, first_group), "launch a kernel");
 }
 
+void project_views(const Launch& launch, const VolumeMaps& maps, const Bands& bands, const BandRun& run, Range views,
+                   const RayStep& step) {
+  const int parts = launch.groups() * launch.lanes / kPartLanes;
+  const RunSums sums{reinterpret_cast<float4*>(bands.sums), static_cast<int>(views.first),
+                     static_cast<int>(views.end()), static_cast<int>(views.count) * launch.columns};
+  check(cudaMemsetAsync(sums.values, 0, sizeof(float) * kPartLanes * parts * sums.rays), "clear the rays' sums");
+  with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
+    for (const Range& band : run.bands) {
+      launch_band<slices.value>(dim3(band.count, count), run.rows, band != run.bands[0], launch,
+                                bands.blocks + band.first, maps, sums, first_group);
+    }
+  });
+  const dim3 grid(ceil_div<Index>(views.count * warps_per_view(launch), kFinishWarps), parts);
+  finish_kernel<<<grid, 32 * kFinishWarps>>>(launch, sums, step, bands.squares, band_squares(launch));
+  check_launch();
+}
+
 }  // namespace
 
-int band_squares(const Launch& launch, std::span<const BandRun> runs) {
-  int count = 0;
-  for (const BandRun& run : runs) count += ceil_div(static_cast<int>(run.views.count) * launch.columns, kFinishRays);
-  return count;
-}
+int band_squares(const Launch& launch) { return launch.view_count * warps_per_view(launch); }
 
 void band_forward(const Launch& launch, const Bands& bands, const RayStep& step) {
   const VolumeMaps maps(launch);
-  const int parts = launch.groups() * launch.lanes / kPartLanes;
-  float* squares = bands.squares;
   for (const BandRun& run : bands.runs) {
-    const RunSums sums{reinterpret_cast<float4*>(bands.sums), static_cast<int>(run.views.first),
-                       static_cast<int>(run.views.count) * launch.columns};
-    check(cudaMemsetAsync(sums.values, 0, sizeof(float) * kPartLanes * parts * sums.rays), "clear the rays' sums");
-    with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
-      for (const Range& band : run.bands) {
-        launch_band<slices.value>(dim3(band.count, count), run.rows, band != run.bands[0], launch,
-                                  bands.blocks + band.first, maps, sums, first_group);
-      }
-    });
-    const int warps = ceil_div(sums.rays, kFinishRays);
-    finish_kernel<<<dim3(ceil_div(warps, kFinishWarps), parts), 32 * kFinishWarps>>>(launch, sums, step, squares,
-                                                                                     band_squares(launch, bands.runs));
-    check_launch();
-    squares += warps;
+    for (const Range views : cut(run.views, bands.summed_views)) project_views(launch, maps, bands, run, views, step);
   }
 }
 

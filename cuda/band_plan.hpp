@@ -57,7 +57,7 @@ struct BandBlock {
   }
 };
 
-/// Views whose sums are in memory together.
+/// Views that go through all bands together, which bounds the memory for their sums.
 struct BandRun {
   Range views;
   std::vector<Range> bands;  // the blocks of each

@@ -33,15 +33,14 @@ Index next_batch(Precision precision, Index slices) {
   return std::min(slices, lanes);
 }
 
-Index next_band_batch(const Scan& scan, Index views, Index run_views, Index slices) {
-  const Index batch = next_batch(Precision::mixed, slices);
-  const Index lanes = round_up<Index>(batch, lanes_for(Precision::mixed, batch));
-  // In floats: a lane's operands and sums, and a slice's data. The solver's weights take as much as one more slice.
+Index summed_views(const Scan& scan, Index views, Index run_views, Index batch) {
+  constexpr Index kFewestViews = 8;
+  // In floats. The solver's weights take as much as one more slice's data.
   const Index cells = scan.volume_extent(1).cells();
-  const Index lane = (cells + views * scan.columns) / 2 + run_views * scan.columns;
-  const Index slice = cells + scan.ray_extent(1).cells();
-  if (lanes == kFewLanes || 100 * (lanes * lane + slice) <= 73 * slices * slice) return batch;
-  return batch >= kMaxLanes ? batch - batch % kMaxLanes : static_cast<Index>(std::bit_floor<std::size_t>(batch));
+  const Index room = (73 * std::max(batch, kFewLanes) - 100) * (cells + scan.ray_extent(1).cells()) / 100;
+  const Index lane_room = room / round_up<Index>(batch, lanes_for(Precision::mixed, batch));
+  const Index operands = (cells + views * scan.columns) / 2;
+  return std::min(run_views, std::max(kFewestViews, (lane_room - operands) / scan.columns));
 }
 
 int lanes_for(Precision precision, Index batch) {

@@ -44,14 +44,15 @@ class GpuProjection final : public Projection {
       : device_(device),
         tables_(tables),
         slices_(static_cast<int>(magnitudes.size())),
-        lanes_(lanes_for(tables.precision, slices_)) {
+        lanes_(lanes_for(tables.precision, slices_)),
+        summed_views_(summed_views(tables.scan, tables.subsets[0].view_count, tables.run_views(), slices_)) {
     std::vector<float> scales(round_up(slices_, lanes_), 1);
     std::ranges::transform(magnitudes, scales.begin(), scale_for);
     scales_ = device.upload<float>(scales);
     const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
     volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
     residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
-    band_sums_ = device.memory().allocate<float>(scales.size() * tables.run_views() * tables.scan.columns);
+    band_sums_ = device.memory().allocate<float>(scales.size() * summed_views_ * tables.scan.columns);
     int most_blocks = 0;
     for (int subset = 0; subset < std::ssize(tables.subsets); ++subset)
       most_blocks = std::max(most_blocks, forward_blocks(subset));
@@ -65,7 +66,8 @@ class GpuProjection final : public Projection {
   std::vector<double> forward(int subset, const RayStep& step) override {
     const SubsetTables& own = tables_.subsets[subset];
     if (!own.band_runs.empty()) {
-      band_forward(launch(subset), {own.band_blocks.get(), own.band_runs, band_sums_.get(), squares_.get()}, step);
+      band_forward(launch(subset),
+                   {own.band_blocks.get(), own.band_runs, band_sums_.get(), summed_views_, squares_.get()}, step);
     } else if (tables_.has_tiles) {
       const TilePlan& plan = own.plan;
       const int all = forward_blocks(subset);
@@ -102,7 +104,7 @@ class GpuProjection final : public Projection {
 
   int forward_blocks(int subset) const {
     const SubsetTables& own = tables_.subsets[subset];
-    if (!own.band_runs.empty()) return band_squares(launch(subset), own.band_runs);
+    if (!own.band_runs.empty()) return band_squares(launch(subset));
     return tables_.has_tiles ? own.block_count : general_forward_blocks(launch(subset));
   }
 
@@ -130,6 +132,7 @@ class GpuProjection final : public Projection {
   const Tables& tables_;
   int slices_;
   int lanes_;
+  Index summed_views_;
   Buffer<float> scales_;
   Buffer<std::byte> volume_;
   Buffer<std::byte> residual_;
@@ -158,11 +161,7 @@ class GpuProjector final : public Projector {
            : tables_.has_tiles                   ? "float32 tiles"
                                                  : "float32 kernel";
   }
-  Index batch_size(Index slices) const override {
-    const Index run_views = tables_.run_views();
-    return run_views > 0 ? next_band_batch(tables_.scan, tables_.subsets[0].view_count, run_views, slices)
-                         : next_batch(tables_.precision, slices);
-  }
+  Index batch_size(Index slices) const override { return next_batch(tables_.precision, slices); }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
     return std::make_unique<GpuProjection>(device_, tables_, magnitudes);
   }

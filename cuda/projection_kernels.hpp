@@ -49,11 +49,12 @@ void warpgroup_backward(const Launch& launch, const BoxStages& shape, const Voxe
 struct Bands {
   const BandBlock* blocks;
   std::span<const BandRun> runs;
-  float* sums;  // for the rays of a run, in all lanes
+  float* sums;
+  Index summed_views;  // that those have room for, in all lanes
   float* squares;
 };
 
-int band_squares(const Launch& launch, std::span<const BandRun> runs);
+int band_squares(const Launch& launch);
 void band_forward(const Launch& launch, const Bands& bands, const RayStep& step);
 
 void tensor_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);

@@ -113,6 +113,8 @@ TEST_P(ProjectorTest, MatchesTheReferenceInBands) {
   }
   expect_reference(standard_scan(130, 110), 25, 3);
   expect_same_bits(banded_scans().at("square"), 180, {3, 101, 179});
+  // These batches are padded, and sum fewer views at once.
+  for (const Index slices : {24, 48, 97}) expect_same_bits(banded_scans().at("fan"), slices, {0, 23});
 }
 
 TEST_P(ProjectorTest, TakesAnyNumberOfSlices) {

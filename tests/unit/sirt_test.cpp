@@ -166,7 +166,7 @@ TEST_P(SirtTest, EachSliceStopsAtItsOwnIteration) {
 
 TEST_P(SirtTest, NormsAndVolumesHaveTheSameBitsInAnySlab) {
   for (const auto& [scan, slices] :
-       {std::pair(standard_scan(50, 44), 67), {standard_scan(50, 140), 131}, {banded_scans().at("square"), 131}}) {
+       {std::pair(standard_scan(50, 44), 67), {standard_scan(50, 140), 131}, {banded_scans().at("square"), 99}}) {
     const Slices measured = measure_random_volumes(scan, slices);
     SirtSetup setup = setup_for(scan, 4);
     setup.momentum = true;
