@@ -1,4 +1,5 @@
 // Forward projection by Hopper's warpgroups, a band at a time; band_plan.hpp explains the bands.
+#include "cuda/batching.hpp"
 #include "cuda/ray_finisher.cuh"
 #include "cuda/sheaf_sums.cuh"
 
@@ -6,20 +7,22 @@ namespace tomobatch::gpu {
 namespace {
 
 /// The sums of some views' rays, as [part][quarter][ray]. A quarter has the four slices that one thread has of a part.
+/// A single slice has just one float for each ray.
 struct RunSums {
-  float4* values;
+  float* values;
+  bool is_single;
   int first_view;
   int end_view;
   int rays;
 
   __device__ float4* of(int part, int quarter, int ray) const {
-    return values + Index{4 * part + quarter} * rays + ray;
+    return reinterpret_cast<float4*>(values) + Index{4 * part + quarter} * rays + ray;
   }
 
   __device__ void take(int part, int ray, float (&sums)[kPartLanes]) const {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float4 quarter = *of(part, i, ray);
+      const float4 quarter = is_single ? float4{i == 0 ? values[ray] : 0} : *of(part, i, ray);
       sums[2 * i] = quarter.x, sums[2 * i + 1] = quarter.y, sums[2 * i + 8] = quarter.z, sums[2 * i + 9] = quarter.w;
     }
   }
@@ -56,6 +59,10 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
     for (int i = 0; i < 2 * kReaderTiles; ++i) {
       const int place = places[sums.own_ray(i / 2, i % 2)];
       if (place < 0) continue;
+      if (kSlices == kPartLanes && run.is_single) {
+        if (threadIdx.x % 4 == 0) atomicAdd(run.values + place, sums.fragments()[i / 2][0][i % 2 * 2]);
+        continue;
+      }
 #pragma unroll
       for (int part = 0; part < kSlices / kPartLanes; ++part) {
         const float* low = sums.fragments()[i / 2][2 * part] + i % 2 * 2;
@@ -108,9 +115,10 @@ void launch_band(dim3 grid, int rows, bool follows, const Launch& launch, const 
 void project_views(const Launch& launch, const VolumeMaps& maps, const Bands& bands, const BandRun& run, Range views,
                    const RayStep& step) {
   const int parts = launch.groups() * launch.lanes / kPartLanes;
-  const RunSums sums{reinterpret_cast<float4*>(bands.sums), static_cast<int>(views.first),
-                     static_cast<int>(views.end()), static_cast<int>(views.count) * launch.columns};
-  check(cudaMemsetAsync(sums.values, 0, sizeof(float) * kPartLanes * parts * sums.rays), "clear the rays' sums");
+  const RunSums sums{bands.sums, launch.slices == 1, static_cast<int>(views.first), static_cast<int>(views.end()),
+                     static_cast<int>(views.count) * launch.columns};
+  check(cudaMemsetAsync(sums.values, 0, sizeof(float) * summed_lanes(launch.slices) * sums.rays),
+        "clear the rays' sums");
   with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
     for (const Range& band : run.bands) {
       launch_band<slices.value>(dim3(band.count, count), run.rows, band != run.bands[0], launch,

@@ -35,13 +35,16 @@ Index next_batch(Precision precision, Index slices) {
 
 Index summed_views(const Scan& scan, Index views, Index run_views, Index batch) {
   constexpr Index kFewestViews = 8;
+  if (batch == 1) return std::min(run_views, ceil_div<Index>(views, 2));
   // In floats. The solver's weights take as much as one more slice's data.
   const Index cells = scan.volume_extent(1).cells();
   const Index room = (73 * std::max(batch, kFewLanes) - 100) * (cells + scan.ray_extent(1).cells()) / 100;
-  const Index lane_room = room / round_up<Index>(batch, lanes_for(Precision::mixed, batch));
+  const Index lane_room = room / summed_lanes(batch);
   const Index operands = (cells + views * scan.columns) / 2;
   return std::min(run_views, std::max(kFewestViews, (lane_room - operands) / scan.columns));
 }
+
+Index summed_lanes(Index batch) { return batch == 1 ? 1 : round_up<Index>(batch, lanes_for(Precision::mixed, batch)); }
 
 int lanes_for(Precision precision, Index batch) {
   const Index lanes = precision == Precision::float32 ? std::clamp<Index>(batch, 4, kFloatLanes)
@@ -66,13 +69,15 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   const BandShape bands = choose_bands(setup).value_or(BandShape{});
   const auto batch_bytes = [&](Precision precision) {
     const Index batch = next_batch(precision, slices);
-    const Index band_sums = precision == Precision::mixed ? bands.run_views * setup.scan.columns : 0;
-    return round_up<Index>(batch, lanes_for(precision, batch)) *
-           (rows * operand_bytes(precision) + (band_sums + blocks + 4) * sizeof(float));
+    const Index lanes = round_up<Index>(batch, lanes_for(precision, batch));
+    // The batches after a padded one may sum whole runs.
+    const Index summed = batch == 1 ? summed_views(setup.scan, views, bands.run_views, 1) : bands.run_views;
+    const Index band_sums = precision == Precision::mixed ? summed_lanes(batch) * summed * setup.scan.columns : 0;
+    return lanes * rows * operand_bytes(precision) + (band_sums + batch * blocks + 4 * lanes) * sizeof(float);
   };
-  const std::size_t tables =
-      setup.scan.angles.size() * (sizeof(View) + sizeof(int)) +
-      setup.subsets * std::max(blocks * sizeof(ForwardBlock), bands.most_blocks * sizeof(BandBlock));
+  const std::size_t tables = setup.scan.angles.size() * (sizeof(View) + sizeof(int)) +
+                             std::max(setup.subsets * blocks * sizeof(ForwardBlock),
+                                      (slices == 1 ? 1 : setup.subsets) * bands.most_blocks * sizeof(BandBlock));
   return tables + std::max(batch_bytes(setup.precision), batch_bytes(Precision::float32));
 }
 

@@ -10,6 +10,9 @@ Index next_batch(Precision precision, Index slices);
 /// How many views of a run of bands have their sums in memory at once. A padded batch has room for fewer, if all is to
 /// stay within 1.75 times its data. That changes no bits.
 Index summed_views(const Scan& scan, Index views, Index run_views, Index batch);
+/// The slices that have such sums, padding included. A single one is not padded, because it sets the least
+/// `gpu_memory` that a job runs in.
+Index summed_lanes(Index batch);
 int lanes_for(Precision precision, Index batch);
 std::size_t operand_bytes(Precision precision);
 /// The power of two that brings `magnitude` to just under 2^14: a quarter of a half's range, with all of its

@@ -17,9 +17,7 @@ struct SubsetTables {
   TilePlan plan{};  // its forward blocks have moved to the device
   Buffer<ForwardBlock> blocks;
   int block_count = 0;
-  // For bands, in place of those blocks:
-  Buffer<BandBlock> band_blocks;
-  std::vector<BandRun> band_runs;
+  BandPlan bands{};  // in place of those blocks, if it has runs
 };
 
 struct Tables {
@@ -32,7 +30,7 @@ struct Tables {
   Index run_views() const {
     Index most = 0;
     for (const SubsetTables& subset : subsets) {
-      for (const BandRun& run : subset.band_runs) most = std::max(most, run.views.count);
+      for (const BandRun& run : subset.bands.runs) most = std::max(most, run.views.count);
     }
     return most;
   }
@@ -45,14 +43,15 @@ class GpuProjection final : public Projection {
         tables_(tables),
         slices_(static_cast<int>(magnitudes.size())),
         lanes_(lanes_for(tables.precision, slices_)),
-        summed_views_(summed_views(tables.scan, tables.subsets[0].view_count, tables.run_views(), slices_)) {
+        summed_views_(summed_views(tables.scan, tables.subsets[0].view_count, tables.run_views(), slices_)),
+        band_blocks_(tables.subsets.size()) {
     std::vector<float> scales(round_up(slices_, lanes_), 1);
     std::ranges::transform(magnitudes, scales.begin(), scale_for);
     scales_ = device.upload<float>(scales);
     const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
     volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
     residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
-    band_sums_ = device.memory().allocate<float>(scales.size() * summed_views_ * tables.scan.columns);
+    band_sums_ = device.memory().allocate<float>(summed_lanes(slices_) * summed_views_ * tables.scan.columns);
     int most_blocks = 0;
     for (int subset = 0; subset < std::ssize(tables.subsets); ++subset)
       most_blocks = std::max(most_blocks, forward_blocks(subset));
@@ -65,9 +64,9 @@ class GpuProjection final : public Projection {
 
   std::vector<double> forward(int subset, const RayStep& step) override {
     const SubsetTables& own = tables_.subsets[subset];
-    if (!own.band_runs.empty()) {
+    if (!own.bands.runs.empty()) {
       band_forward(launch(subset),
-                   {own.band_blocks.get(), own.band_runs, band_sums_.get(), summed_views_, squares_.get()}, step);
+                   {band_blocks(subset), own.bands.runs, band_sums_.get(), summed_views_, squares_.get()}, step);
     } else if (tables_.has_tiles) {
       const TilePlan& plan = own.plan;
       const int all = forward_blocks(subset);
@@ -102,9 +101,18 @@ class GpuProjection final : public Projection {
  private:
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
 
+  /// A single slice, which must fit the least memory, has one subset's on the device at a time.
+  const BandBlock* band_blocks(int subset) {
+    if (!band_blocks_[subset]) {
+      if (slices_ == 1) std::ranges::for_each(band_blocks_, [](Buffer<BandBlock>& blocks) { blocks.reset(); });
+      band_blocks_[subset] = device_.upload<BandBlock>(tables_.subsets[subset].bands.blocks);
+    }
+    return band_blocks_[subset].get();
+  }
+
   int forward_blocks(int subset) const {
     const SubsetTables& own = tables_.subsets[subset];
-    if (!own.band_runs.empty()) return band_squares(launch(subset));
+    if (!own.bands.runs.empty()) return band_squares(launch(subset));
     return tables_.has_tiles ? own.block_count : general_forward_blocks(launch(subset));
   }
 
@@ -133,6 +141,7 @@ class GpuProjection final : public Projection {
   int slices_;
   int lanes_;
   Index summed_views_;
+  std::vector<Buffer<BandBlock>> band_blocks_;
   Buffer<float> scales_;
   Buffer<std::byte> volume_;
   Buffer<std::byte> residual_;
@@ -175,8 +184,7 @@ class GpuProjector final : public Projector {
       if (!plan) return false;
       SubsetTables& own = tables_.subsets[i];
       if (bands) {
-        own.band_blocks = device_.upload<BandBlock>(bands->blocks);
-        own.band_runs = std::move(bands->runs);
+        own.bands = std::move(*bands);
       } else {
         own.block_count = static_cast<int>(plan->forward.size());
         own.blocks = device_.upload<ForwardBlock>(std::exchange(plan->forward, {}));

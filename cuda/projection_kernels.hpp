@@ -50,7 +50,7 @@ struct Bands {
   const BandBlock* blocks;
   std::span<const BandRun> runs;
   float* sums;
-  Index summed_views;  // that those have room for, in all lanes
+  Index summed_views;  // that those have room for
   float* squares;
 };
 

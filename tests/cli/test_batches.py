@@ -133,6 +133,19 @@ def test_measured_peaks_stay_within_the_plan(both, mebibytes, variant):
     assert bytes_in(both.run(), "at most {} of data") <= planned <= mebibytes << 20
 
 
+@pytest.mark.parametrize("subsets", [1, 4])
+def test_sparse_views_run_in_the_memory_that_a_refusal_asks_for(both, subsets):
+    both.save("scan.nii", random_array(256, 20, 60 * subsets))
+    pipeline = [{"sirt": {"iterations": 3, "subsets": subsets}}]
+    both.job("scan.nii", pipeline, axes=["column", "row", "angle"])
+    both.run(into="roomy")
+    cap = "resources.gpu_memory" if both.device == "gpu" else "resources.host_memory"
+    rounding = 52 << 10
+    needed = bytes_in(both.run("--set", f"{cap}=256KiB", status=1), "one slice needs {}") + rounding
+    assert bytes_in(both.run("--set", f"{cap}={needed / 1024:.0f}KiB"), "at most {} of data") <= needed
+    np.testing.assert_array_equal(both.data("scan"), both.data("scan", "roomy"))
+
+
 def peak_memory(work, *arguments):
     return int(finish([sys.executable, "-S", "-c", PEAK_OF, *work.command(*arguments)]).splitlines()[-1])
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "cuda/batching.hpp"
 #include "scans.hpp"
 
 namespace tomobatch::testing {
@@ -76,6 +77,18 @@ TEST(BandPlan, DoesSoForRandomScans) {
     banded += expect_sound_plan(random_scan(random, 3)) ? 1 : 0;
   }
   EXPECT_GE(banded, 20);
+}
+
+// A job whose gpu_memory just holds one slice must keep running. The bounds are what tiles without bands are given.
+TEST(BandPlan, AsksNoMoreMemoryForOneSliceThanTiles) {
+  const std::vector<std::pair<ProjectorSetup, std::size_t>> bounds{
+      {{standard_scan(512, 60)}, 9'570'864},
+      {{as_fan(standard_scan(1024, 900), 2048, 4096)}, 68'827'488},
+      {{standard_scan(2048, 1800), 20}, 153'722'784}};
+  for (const auto& [setup, bytes] : bounds) {
+    EXPECT_TRUE(gpu::choose_bands(setup));
+    EXPECT_LE(gpu::projector_bytes(setup, 1), bytes);
+  }
 }
 
 TEST(BandPlan, LeavesDenseAndVerySparseViewsAlone) {

@@ -111,7 +111,7 @@ TEST_P(ProjectorTest, MatchesTheReferenceInBands) {
     SCOPED_TRACE("round " + std::to_string(round));
     expect_reference(scan, 1 + round++ % 4 * 17);
   }
-  expect_reference(standard_scan(130, 110), 25, 3);
+  for (const Index slices : {1, 25}) expect_reference(standard_scan(130, 110), slices, 3);
   expect_same_bits(banded_scans().at("square"), 180, {3, 101, 179});
   // These batches are padded, and sum fewer views at once.
   for (const Index slices : {24, 48, 97}) expect_same_bits(banded_scans().at("fan"), slices, {0, 23});
