@@ -115,14 +115,14 @@ void launch_band(dim3 grid, int rows, bool follows, const Launch& launch, const 
 void project_views(const Launch& launch, const VolumeMaps& maps, const Bands& bands, const BandRun& run, Range views,
                    const RayStep& step) {
   const int parts = launch.groups() * launch.lanes / kPartLanes;
-  const RunSums sums{bands.sums, launch.slices == 1, static_cast<int>(views.first), static_cast<int>(views.end()),
+  const Index lanes = summed_lanes(launch.slices);
+  const RunSums sums{bands.sums, lanes == 1, static_cast<int>(views.first), static_cast<int>(views.end()),
                      static_cast<int>(views.count) * launch.columns};
-  check(cudaMemsetAsync(sums.values, 0, sizeof(float) * summed_lanes(launch.slices) * sums.rays),
-        "clear the rays' sums");
+  check(cudaMemsetAsync(sums.values, 0, sizeof(float) * lanes * sums.rays), "clear the rays' sums");
   with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
     for (const Range& band : run.bands) {
-      launch_band<slices.value>(dim3(band.count, count), run.rows, band != run.bands[0], launch,
-                                bands.blocks + band.first, maps, sums, first_group);
+      launch_band<slices.value>(dim3(band.count, count), run.rows, band != run.bands[0], launch, bands.blocks_of(band),
+                                maps, sums, first_group);
     }
   });
   const dim3 grid(ceil_div<Index>(views.count * warps_per_view(launch), kFinishWarps), parts);

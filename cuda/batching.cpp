@@ -21,6 +21,11 @@ std::size_t lone_projector_bytes(const Scan& scan, Index views) {
          scan.angles.size() * (sizeof(View) + sizeof(int));
 }
 
+/// Sparse views can leave a forward block with a single view in its slots.
+Index most_forward_blocks(const Scan& scan, Index views) {
+  return views * ceil_div(scan.columns, kBlockCells / kMostViewSlots);
+}
+
 }  // namespace
 
 Index next_batch(Precision precision, Index slices) {
@@ -44,13 +49,20 @@ Index summed_views(const Scan& scan, Index views, Index run_views, Index batch) 
   return std::min(run_views, std::max(kFewestViews, (lane_room - operands) / scan.columns));
 }
 
-Index summed_lanes(Index batch) { return batch == 1 ? 1 : round_up<Index>(batch, lanes_for(Precision::mixed, batch)); }
+Index summed_lanes(Index batch) { return batch == 1 ? 1 : padded_slices(Precision::mixed, batch); }
+
+Index band_table_room(const Scan& scan, Index views, Index most_blocks, Index batch) {
+  if (batch > 1) return most_blocks;
+  return static_cast<Index>(most_forward_blocks(scan, views) * sizeof(ForwardBlock) / sizeof(BandBlock));
+}
 
 int lanes_for(Precision precision, Index batch) {
   const Index lanes = precision == Precision::float32 ? std::clamp<Index>(batch, 4, kFloatLanes)
                                                       : std::clamp<Index>(batch, kFewLanes, kMaxLanes);
   return static_cast<int>(std::bit_ceil<std::size_t>(lanes));
 }
+
+Index padded_slices(Precision precision, Index batch) { return round_up<Index>(batch, lanes_for(precision, batch)); }
 
 std::size_t operand_bytes(Precision precision) { return precision == Precision::float32 ? 4 : 2; }
 
@@ -64,20 +76,19 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   const Index views = ceil_div<Index>(std::ssize(setup.scan.angles), setup.subsets);
   if (setup.is_lone) return lone_projector_bytes(setup.scan, views);
   const Index rows = setup.scan.volume_extent(1).cells() + views * setup.scan.columns;
-  // Sparse views can leave a forward block with a single view in its slots.
-  const Index blocks = views * ceil_div(setup.scan.columns, kBlockCells / kMostViewSlots);
+  const Index blocks = most_forward_blocks(setup.scan, views);
   const BandShape bands = choose_bands(setup).value_or(BandShape{});
   const auto batch_bytes = [&](Precision precision) {
     const Index batch = next_batch(precision, slices);
-    const Index lanes = round_up<Index>(batch, lanes_for(precision, batch));
+    const Index lanes = padded_slices(precision, batch);
     // The batches after a padded one may sum whole runs.
     const Index summed = batch == 1 ? summed_views(setup.scan, views, bands.run_views, 1) : bands.run_views;
     const Index band_sums = precision == Precision::mixed ? summed_lanes(batch) * summed * setup.scan.columns : 0;
     return lanes * rows * operand_bytes(precision) + (band_sums + batch * blocks + 4 * lanes) * sizeof(float);
   };
+  const Index band_blocks = band_table_room(setup.scan, views, bands.most_blocks, slices);
   const std::size_t tables = setup.scan.angles.size() * (sizeof(View) + sizeof(int)) +
-                             std::max(setup.subsets * blocks * sizeof(ForwardBlock),
-                                      (slices == 1 ? 1 : setup.subsets) * bands.most_blocks * sizeof(BandBlock));
+                             setup.subsets * std::max(blocks * sizeof(ForwardBlock), band_blocks * sizeof(BandBlock));
   return tables + std::max(batch_bytes(setup.precision), batch_bytes(Precision::float32));
 }
 

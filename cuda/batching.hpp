@@ -7,17 +7,23 @@
 namespace tomobatch::gpu {
 
 Index next_batch(Precision precision, Index slices);
-/// How many views of a run of bands have their sums in memory at once. A padded batch has room for fewer, if all is to
-/// stay within 1.75 times its data. That changes no bits.
-Index summed_views(const Scan& scan, Index views, Index run_views, Index batch);
-/// The slices that have such sums, padding included. A single one is not padded, because it sets the least
-/// `gpu_memory` that a job runs in.
-Index summed_lanes(Index batch);
 int lanes_for(Precision precision, Index batch);
+Index padded_slices(Precision precision, Index batch);
 std::size_t operand_bytes(Precision precision);
 /// The power of two that brings `magnitude` to just under 2^14: a quarter of a half's range, with all of its
 /// precision left for the far smaller values that are typical.
 float scale_for(float magnitude);
+
+// A single slice sets the least `gpu_memory` that a job runs in, so bands give it no more memory than tiles would.
+// None of these three changes any bits.
+
+/// How many views of a run of bands have their sums in memory at once: for a single slice at most half of `views`, and
+/// for a padded batch as many as keep all within 1.75 times its data.
+Index summed_views(const Scan& scan, Index views, Index run_views, Index batch);
+/// The slices that have such sums. All but a single one are padded.
+Index summed_lanes(Index batch);
+/// How many band blocks of each subset may be on the device.
+Index band_table_room(const Scan& scan, Index views, Index most_blocks, Index batch);
 
 std::size_t projector_bytes(const ProjectorSetup& setup, Index slices);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/band_table.hpp"
 #include "cuda/batching.hpp"
 #include "cuda/projection_kernels.hpp"
 
@@ -17,7 +18,9 @@ struct SubsetTables {
   TilePlan plan{};  // its forward blocks have moved to the device
   Buffer<ForwardBlock> blocks;
   int block_count = 0;
-  BandPlan bands{};  // in place of those blocks, if it has runs
+  // For bands, in place of those blocks:
+  std::vector<BandRun> runs{};
+  mutable BandTable band_table{};  // a cache that outlasts the batches
 };
 
 struct Tables {
@@ -25,15 +28,8 @@ struct Tables {
   Precision precision;  // float32 also where the tensor cores' tiles do not fit
   bool has_tiles;
   std::vector<SubsetTables> subsets;
-
-  /// The most in any run; 0 without bands.
-  Index run_views() const {
-    Index most = 0;
-    for (const SubsetTables& subset : subsets) {
-      for (const BandRun& run : subset.bands.runs) most = std::max(most, run.views.count);
-    }
-    return most;
-  }
+  Index run_views = 0;    // the most in any run of bands
+  Index band_blocks = 0;  // the most in any subset
 };
 
 class GpuProjection final : public Projection {
@@ -43,9 +39,9 @@ class GpuProjection final : public Projection {
         tables_(tables),
         slices_(static_cast<int>(magnitudes.size())),
         lanes_(lanes_for(tables.precision, slices_)),
-        summed_views_(summed_views(tables.scan, tables.subsets[0].view_count, tables.run_views(), slices_)),
-        band_blocks_(tables.subsets.size()) {
-    std::vector<float> scales(round_up(slices_, lanes_), 1);
+        summed_views_(summed_views(tables.scan, tables.subsets[0].view_count, tables.run_views, slices_)),
+        table_room_(band_table_room(tables.scan, tables.subsets[0].view_count, tables.band_blocks, slices_)) {
+    std::vector<float> scales(padded_slices(tables.precision, slices_), 1);
     std::ranges::transform(magnitudes, scales.begin(), scale_for);
     scales_ = device.upload<float>(scales);
     const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
@@ -64,9 +60,9 @@ class GpuProjection final : public Projection {
 
   std::vector<double> forward(int subset, const RayStep& step) override {
     const SubsetTables& own = tables_.subsets[subset];
-    if (!own.bands.runs.empty()) {
-      band_forward(launch(subset),
-                   {band_blocks(subset), own.bands.runs, band_sums_.get(), summed_views_, squares_.get()}, step);
+    if (!own.runs.empty()) {
+      const auto blocks_of = [&](Range band) { return own.band_table.on_device(device_, band, table_room_); };
+      band_forward(launch(subset), {blocks_of, own.runs, band_sums_.get(), summed_views_, squares_.get()}, step);
     } else if (tables_.has_tiles) {
       const TilePlan& plan = own.plan;
       const int all = forward_blocks(subset);
@@ -101,18 +97,9 @@ class GpuProjection final : public Projection {
  private:
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
 
-  /// A single slice, which must fit the least memory, has one subset's on the device at a time.
-  const BandBlock* band_blocks(int subset) {
-    if (!band_blocks_[subset]) {
-      if (slices_ == 1) std::ranges::for_each(band_blocks_, [](Buffer<BandBlock>& blocks) { blocks.reset(); });
-      band_blocks_[subset] = device_.upload<BandBlock>(tables_.subsets[subset].bands.blocks);
-    }
-    return band_blocks_[subset].get();
-  }
-
   int forward_blocks(int subset) const {
     const SubsetTables& own = tables_.subsets[subset];
-    if (!own.bands.runs.empty()) return band_squares(launch(subset));
+    if (!own.runs.empty()) return band_squares(launch(subset));
     return tables_.has_tiles ? own.block_count : general_forward_blocks(launch(subset));
   }
 
@@ -141,7 +128,7 @@ class GpuProjection final : public Projection {
   int slices_;
   int lanes_;
   Index summed_views_;
-  std::vector<Buffer<BandBlock>> band_blocks_;
+  Index table_room_;
   Buffer<float> scales_;
   Buffer<std::byte> volume_;
   Buffer<std::byte> residual_;
@@ -178,13 +165,17 @@ class GpuProjector final : public Projector {
  private:
   bool plan(const std::vector<Subset>& subsets, const std::optional<BandShape>& shape, Card card) {
     for (SubsetTables& own : tables_.subsets) own = {own.view_count, std::move(own.views), std::move(own.lines)};
+    tables_.run_views = tables_.band_blocks = 0;
     for (std::size_t i = 0; i < subsets.size(); ++i) {
       std::optional<BandPlan> bands = shape ? plan_bands(tables_.scan, subsets[i], *shape, card) : std::nullopt;
       std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, card, bands.has_value());
       if (!plan) return false;
       SubsetTables& own = tables_.subsets[i];
       if (bands) {
-        own.bands = std::move(*bands);
+        for (const BandRun& run : bands->runs) tables_.run_views = std::max(tables_.run_views, run.views.count);
+        tables_.band_blocks = std::max(tables_.band_blocks, std::ssize(bands->blocks));
+        own.runs = std::move(bands->runs);
+        own.band_table = BandTable(std::move(bands->blocks));
       } else {
         own.block_count = static_cast<int>(plan->forward.size());
         own.blocks = device_.upload<ForwardBlock>(std::exchange(plan->forward, {}));

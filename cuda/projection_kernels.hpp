@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "backend/projector.hpp"
 #include "cuda/band_plan.hpp"
 
@@ -47,7 +49,7 @@ void warpgroup_backward(const Launch& launch, const BoxStages& shape, const Voxe
 
 /// Leaves sums of squares as ForwardBlocks do, in rows that are `band_squares` long.
 struct Bands {
-  const BandBlock* blocks;
+  std::function<const BandBlock*(Range)> blocks_of;  // a band
   std::span<const BandRun> runs;
   float* sums;
   Index summed_views;  // that those have room for

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "cpu/cpu_device.hpp"
+#include "cuda/band_table.hpp"
 #include "cuda/batching.hpp"
 #include "scans.hpp"
 
@@ -83,12 +85,35 @@ TEST(BandPlan, DoesSoForRandomScans) {
 TEST(BandPlan, AsksNoMoreMemoryForOneSliceThanTiles) {
   const std::vector<std::pair<ProjectorSetup, std::size_t>> bounds{
       {{standard_scan(512, 60)}, 9'570'864},
+      {{standard_scan(2048, 40)}, 137'350'944},
       {{as_fan(standard_scan(1024, 900), 2048, 4096)}, 68'827'488},
       {{standard_scan(2048, 1800), 20}, 153'722'784}};
   for (const auto& [setup, bytes] : bounds) {
     EXPECT_TRUE(gpu::choose_bands(setup));
     EXPECT_LE(gpu::projector_bytes(setup, 1), bytes);
   }
+}
+
+TEST(BandTable, ServesEachBandFromAWindowThatFitsOneSlicesRoom) {
+  const Scan scan = very_sparse_scan();
+  const gpu::BandShape shape = gpu::choose_bands({scan}).value();
+  const gpu::BandPlan plan = gpu::plan_bands(scan, make_subsets(scan, 1)[0], shape, kHopper).value();
+  const Index room = gpu::band_table_room(scan, std::ssize(scan.angles), shape.most_blocks, 1);
+  ASSERT_LT(room, std::ssize(plan.blocks));
+
+  const auto device = cpu::open_device(1);
+  gpu::BandTable table(plan.blocks);
+  const auto place_of = [](const gpu::BandBlock& block) {
+    return std::tuple(block.first_view, block.first_line, block.left);
+  };
+  for (int round = 0; round < 2; ++round) {
+    for (const Range band : plan.runs.at(0).bands) {
+      const std::span held(table.on_device(*device, band, room), band.count);
+      EXPECT_TRUE(
+          std::ranges::equal(held, std::span(plan.blocks).subspan(band.first, band.count), {}, place_of, place_of));
+    }
+  }
+  EXPECT_LE(device->memory().peak_held(), room * sizeof(gpu::BandBlock));
 }
 
 TEST(BandPlan, LeavesDenseAndVerySparseViewsAlone) {

@@ -117,6 +117,21 @@ TEST_P(ProjectorTest, MatchesTheReferenceInBands) {
   for (const Index slices : {24, 48, 97}) expect_same_bits(banded_scans().at("fan"), slices, {0, 23});
 }
 
+TEST_P(ProjectorTest, GivesOneSliceTheSameBitsInBandsWhoseTableDoesNotFit) {
+  if (GetParam() != Backend::gpu) GTEST_SKIP() << "only warpgroups take bands";
+  const ProjectorSetup setup = projector_setup(very_sparse_scan());
+  const std::vector<Vector> x = random_slices(setup.scan.volume_extent(2));
+  const std::vector<Vector> y = random_slices(setup.scan.ray_extent(2));
+  const auto projector = device().make_projector(setup);
+  // In this order, or the batch of two would leave the whole table on the device.
+  const Products alone = project(*projector, setup, {x[1]}, {y[1]});
+  const Products again = project(*projector, setup, {x[0]}, {y[0]});
+  const Products together = project(*projector, setup, x, y);
+  EXPECT_TRUE(alone.rays[0] == together.rays[1]);
+  EXPECT_TRUE(again.rays[0] == together.rays[0]);
+  EXPECT_LT(relative_error(alone.rays[0], SystemMatrix(setup.scan, 1).forward(x[1])), tolerance());
+}
+
 TEST_P(ProjectorTest, TakesAnyNumberOfSlices) {
   for (const Index slices : {1, 8, 16, 17, 30, 33, 50, 65, 90, 131}) expect_reference(standard_scan(35, 29), slices);
 }

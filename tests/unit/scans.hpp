@@ -78,6 +78,9 @@ inline std::map<std::string, Scan> banded_scans() {
           {"fan", as_fan(with_grid(standard_scan(400, 260), 380, 28, 1), 700, 1000)}};
 }
 
+/// Has so many bands that a single slice has no room for their whole table.
+inline Scan very_sparse_scan() { return with_grid(standard_scan(100, 32), 800, 800, 1); }
+
 /// Many of those with a `scale` of 3 take bands.
 inline Scan random_scan(std::mt19937& random, int scale = 1) {
   const auto integer = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
