@@ -69,7 +69,7 @@ std::vector<Item> items_matching(const Job& job, const std::string& typed) {
                               : Item{without_data_extension(match.relative), match.path});
     items.back().path += pattern.suffix();
   }
-  for (Item& item : items) item.name = fs::path(item.name).lexically_normal();
+  for (Item& item : items) item.input_name = item.name = fs::path(item.name).lexically_normal();
   return items;
 }
 

@@ -5,15 +5,20 @@
 
 namespace tomobatch {
 
-/// One input.
+/// One input, with one combination of a sweep's values.
 struct Item {
-  std::string name;
+  using Cells = std::vector<std::pair<std::string, std::string>>;
+
+  std::string name;  // its result's path below the output directory, without .h5
   std::string path;  // of a series, its pattern; either may end in ::/inner/path
   bool is_series = false;
+  std::string input_name;  // the name without the combination
+  Cells swept;             // each key with its value as typed
+  Cells columns;           // of its row in the table, but for `item`
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(name, path, is_series);
+    archive(name, path, is_series, input_name, swept, columns);
   }
 };
 
