@@ -1,11 +1,14 @@
-// libFuzzer's entry to the parsers. TOMOBATCH_FUZZ picks one: job, angles or image. scripts/sanitize runs them.
+// libFuzzer's entry to the parsers. TOMOBATCH_FUZZ picks one: job, angles, table or image. scripts/sanitize runs
+// them.
 
 #include <cstdlib>
+#include <map>
 #include <string>
 
 #include "core/error.hpp"
 #include "io/angle_file.hpp"
 #include "io/hdf5_input.hpp"
+#include "io/table_file.hpp"
 #include "plan/memory_plan.hpp"
 #include "plan/planner.hpp"
 
@@ -31,6 +34,10 @@ void try_angles(const fs::path& path, const std::string& text) {
   }
 }
 
+void try_table(const fs::path& path, const std::string& /*text*/) {
+  read_table(path, [](const std::string& key) { return key.find('.') != std::string::npos; });
+}
+
 void try_image(const fs::path& path, const std::string& /*bytes*/) {
   if (is_hdf5(path)) return;  // that parser is the library's
   const InputFile file = open_input(path);
@@ -40,6 +47,9 @@ void try_image(const fs::path& path, const std::string& /*bytes*/) {
   reader.read(0, {0, 0, 0}, std::min<Index>(i, 100));
   reader.read(file.array.volumes - 1, {i - 1, j - 1, k - 1}, 1);
 }
+
+const std::map<std::string, void (*)(const fs::path&, const std::string&)> kParsers{
+    {"job", try_job}, {"angles", try_angles}, {"table", try_table}, {"image", try_image}};
 
 }  // namespace
 }  // namespace tomobatch
@@ -51,7 +61,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const fs::path path = "fuzzed." + parser;
   write_file(path, bytes);
   try {
-    (parser == "job" ? try_job : parser == "angles" ? try_angles : try_image)(path, bytes);
+    kParsers.at(parser)(path, bytes);
   } catch (const JobError&) {
     return 0;
   } catch (const ItemError&) {

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 import tifffile
 
-for parser in ["job", "angles", "image"]:
+for parser in ["job", "angles", "table", "image"]:
     Path(parser).mkdir(exist_ok=True)
 
 values = np.arange(6 * 5 * 4, dtype=np.int16).reshape(6, 5, 4)
@@ -25,6 +25,10 @@ for number, text in enumerate(
     ["angle\n0\n1.5e1 # x\n", "0, 1, 2\r\n", "0,5;1,5", Path("vectors.txt").read_text() + " "]
 ):
     Path("angles", str(number)).write_text(text)
+
+Path("table/commas").write_text('item,geometry.center,note\na,"1,000.5","5"" disc"\n# b\nb,auto\n')
+Path("table/semicolons").write_bytes("\ufeffsep=;\r\n;Item;a.b;own\r\n;a;\u22121.234,5;1\u00a0000\r\n;;;\r\n".encode())
+Path("table/tabs").write_text("item\ta.b\na\t1,250\nb\t0,5E-3\n")
 
 nibabel.Nifti1Image(values, np.eye(4)).to_filename("image/one.nii")
 nibabel.Nifti1Image(values.astype(np.complex64), np.eye(4)).to_filename("image/one.nii.gz")
