@@ -111,6 +111,10 @@ void DryRun::print_shape(std::size_t place) const {
                         format_bytes_closely(std::min(memory, machine_.budget.bytes))));
   log::note(fmt::format("  {:<10} {} an item{}", "output", format_bytes(shape.result_bytes),
                         job_.compresses() ? " before compression" : ""));
+  for (const auto& [stage, files] : plan.exports) {
+    log::note(fmt::format("  {:<10} {}: {}, {}", "export", files.pattern().string(), count_of(files.files(), "file"),
+                          format_bytes(files.bytes())));
+  }
 }
 
 void DryRun::print_plan() const {

@@ -31,7 +31,12 @@ ExitStatus launch_command(const JobOptions& options, std::optional<int> ranks, b
 
 /// With `at`, it prints one voxel.
 void info_command(const fs::path& path, const std::vector<Index>& at);
-void export_command(const fs::path& from, const fs::path& to, const std::string& dataset);
+struct ExportOptions {
+  std::string dataset = "data";
+  std::string dtype = "float32";
+  std::string range = "auto";
+};
+void export_command(const fs::path& from, const fs::path& to, const ExportOptions& options);
 void stages_command(const std::string& name, bool markdown);
 /// JSON Schema of a job.
 void print_schema();

@@ -8,11 +8,11 @@
 #include "core/text.hpp"
 #include "io/file_pattern.hpp"
 #include "io/hdf5_input.hpp"
-#include "io/nifti.hpp"
+#include "io/image_file.hpp"
 #include "io/result_file.hpp"
 #include "io/series.hpp"
-#include "io/tiff.hpp"
 #include "io/yaml.hpp"
+#include "mpi/host.hpp"
 #include "pictures/preview.hpp"
 
 namespace tomobatch {
@@ -66,7 +66,8 @@ fs::path numbered_path(const fs::path& pattern, Index number) {
 }
 
 /// One picture a plane, pixel for voxel, with the range of all of them.
-void write_pictures(const fs::path& pattern, const Layout& layout, const PlaneSource& plane_at) {
+void write_pictures(const fs::path& pattern, const Layout& layout, const PlaneSource& plane_at,
+                    std::optional<Interval<double>> given) {
   const auto plane = [&](Index number) {
     Plane own{layout.extent.columns, layout.extent.lines, layout.channels(), plane_at(number)};
     if (layout.pixel != Pixel::complex) return own;
@@ -77,20 +78,28 @@ void write_pictures(const fs::path& pattern, const Layout& layout, const PlaneSo
     return own;
   };
   Interval<double> range{INFINITY, -INFINITY};
-  for (Index number = 0; number < planes_of(layout); ++number) range = range_of(plane(number).values, range);
+  for (Index number = 0; !given && number < planes_of(layout); ++number) range = range_of(plane(number).values, range);
   for (Index number = 0; number < planes_of(layout); ++number) {
     const PartialFile partial(numbered_path(pattern, number));
-    write_file(partial.path(), encode_png(paint(plane(number), Colormap::grey, range)));
+    write_file(partial.path(), encode_png(paint(plane(number), Colormap::grey, given.value_or(range))));
     partial.publish();
   }
 }
 
-void write_tiff_slices(const fs::path& pattern, const Layout& layout, const PlaneSource& plane_at) {
-  Layout slice = layout;
-  slice.extent.slices = 1;
-  slice.outer.clear();
-  for (Index number = 0; number < planes_of(layout); ++number)
-    write_tiff(numbered_path(pattern, number), slice, [&](Index /*page*/) { return plane_at(number); });
+/// Of the finite values.
+Interval<double> range_of_all(Index planes, const PlaneSource& plane_at) {
+  Interval<double> range{INFINITY, -INFINITY};
+  for (Index number = 0; number < planes; ++number) range = range_of(plane_at(number), range);
+  return range;
+}
+
+/// Nothing for auto.
+std::optional<Interval<double>> parse_range(const std::string& typed) {
+  if (typed == "auto") return std::nullopt;
+  const std::vector<std::string> ends = split(typed, ", []");
+  const auto end = [&](std::size_t which) { return ends.size() == 2 ? parse_number(ends[which]).value_or(NAN) : NAN; };
+  if (end(0) < end(1) && std::max(-end(0), end(1)) <= FLT_MAX) return Interval<double>{end(0), end(1)};
+  throw JobError(fmt::format("--range {}: expected LOW,HIGH with LOW below HIGH, such as -0.5,2", typed));
 }
 
 /// Also learns what may not be replaced.
@@ -98,6 +107,8 @@ InputFile open_exported(const fs::path& from, const std::string& dataset, Origin
   const auto [path, inner] = FileName::of(from);
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) throw JobError("there is no file " + path.string());
   try {
+    if (inner.empty() && dataset == "data" && is_hdf5(path) && is_result(path) && !read_result(path).has_data)
+      throw JobError(path.string() + ": its job has 'output.data: false', so the data is in its exports alone");
     const bool is_named = is_hdf5(path) && dataset != "data";
     const std::string name = inner.empty() ? dataset : inner + "/" + dataset;
     InputFile file = is_named ? open_hdf5_dataset(path, name) : open_input(from);
@@ -112,35 +123,45 @@ InputFile open_exported(const fs::path& from, const std::string& dataset, Origin
 
 }  // namespace
 
-void export_command(const fs::path& from, const fs::path& to, const std::string& dataset) {
+void export_command(const fs::path& from, const fs::path& to, const ExportOptions& options) {
   const std::string name = to_lower(to.filename().string());
-  const bool is_nifti_name = name.ends_with(".nii") || name.ends_with(".nii.gz");
-  const bool is_numbered = !is_nifti_name && name.find('?') != std::string::npos;
-  const auto write = is_nifti_name ? write_nifti
-                     : name.ends_with(".tif") || name.ends_with(".tiff")
-                         ? (is_numbered ? write_tiff_slices : write_tiff)
-                     : name.ends_with(".png") ? write_pictures
-                                              : nullptr;
-  if (write == nullptr || (is_numbered && numbered(name, 0).find('?') != std::string::npos))
+  const std::optional<ImageFile::Format> format = ImageFile::format_of(name);
+  const bool is_numbered = format ? format == ImageFile::Format::tiff_slices : name.find('?') != std::string::npos;
+  if ((!format && !name.ends_with(".png")) || (is_numbered && numbered(name, 0).find('?') != std::string::npos))
     throw JobError(to.string() + ": expected a name such as x.nii, x.nii.gz, x.tif, slice_???.tif or slice_???.png");
+  const std::optional<ElementType> integers = ImageFile::integers_named(options.dtype);
+  const std::optional<Interval<double>> range = parse_range(options.range);
+  if (format && range && !integers)
+    throw JobError("--range: float32 keeps the values as they are. Add a type such as --dtype uint16");
+  if (!format && integers && integers != ElementType::uint8)
+    throw JobError("--dtype: a PNG has 8 bits here. Name a .tif for more");
   Originals originals;
-  const InputFile file = open_exported(from, dataset, originals);
+  const InputFile file = open_exported(from, options.dataset, originals);
   const Layout layout = file.layout(Domain::volume, {});
   const Index planes = planes_of(layout);
-  if (write == write_pictures && planes > 1 && !is_numbered)
+  if (!format && planes > 1 && !is_numbered)
     throw JobError(fmt::format("{}: there are {} slices. Put ??? in the name for their numbers", to.string(), planes));
-  for (Index number = 0; number < (is_numbered ? planes : 1); ++number)
-    originals.protect(is_numbered ? numbered_path(to, number) : to);
+  ImageFile image{format.value_or(ImageFile::Format{}), layout, format ? integers : std::nullopt};
+  if (!image.objection().empty()) throw JobError("--dtype: " + image.objection());
+  const auto path_of = [&](Index number) { return is_numbered ? numbered_path(to, number) : to; };
+  for (Index number = 0; number < (is_numbered ? planes : 1); ++number) originals.protect(path_of(number));
   for (const std::string& warning : file.warnings) log::warning(warning);
 
   ValueReader reader(file.array);
   if (to.has_parent_path()) make_folders(to.parent_path());
-  write(to, layout, [&](Index plane) {
+  const PlaneSource plane_at = [&](Index plane) {
     std::vector<float> values =
         reader.read(plane / layout.extent.slices, {0, 0, plane % layout.extent.slices}, layout.extent.cells());
     if (plane == planes - 1) reader.verify();
     return values;
-  });
+  };
+  if (format) {
+    if (integers) image.range = range ? *range : range_of_all(planes, plane_at);
+    ThreadPool threads(assign_seats(std::vector{inspect_host(0)}, false)[0].threads);
+    image.publish(path_of, plane_at, threads);
+  } else {
+    write_pictures(to, layout, plane_at, range);
+  }
   log::note(fmt::format("{}: {}", to.string(), count_of(planes, "slice")));
 }
 

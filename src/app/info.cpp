@@ -43,20 +43,25 @@ void show_input(const InputFile& file) {
   for (const std::string& warning : file.warnings) show("warning", warning);
 }
 
-void show_result(const InputFile& data) {
-  const ResultInfo result = read_result(data.path);
-  const auto micrometres = [&](int axis) { return data.spacing[axis] * data.micrometres; };
+void show_result(const fs::path& path) {
+  const ResultInfo result = read_result(path);
   show("format",
        fmt::format("tomobatch result, format version {}, written by {}", result.format_version, result.version));
   show("source", result.source);
   show("device", fmt::format("{}, {}", result.device, format_duration(result.seconds)));
-  show("shape",
-       fmt::format("{} (i, j, k; /data has these reversed), {}", fmt::join(data.shape, " x "), type_of(data.array)));
-  show("spacing", fmt::format("{:g} x {:g} x {:g} um", micrometres(0), micrometres(1), micrometres(2)));
+  if (result.has_data) {
+    const InputFile data = open_input(path);
+    const auto micrometres = [&](int axis) { return data.spacing[axis] * data.micrometres; };
+    show("shape",
+         fmt::format("{} (i, j, k; /data has these reversed), {}", fmt::join(data.shape, " x "), type_of(data.array)));
+    show("spacing", fmt::format("{:g} x {:g} x {:g} um", micrometres(0), micrometres(1), micrometres(2)));
+  } else {
+    show("data", "in its exports alone");
+  }
   show("values", fmt::format("min {:g}, max {:g}, mean {:g}", result.min, result.max, result.mean));
   if (!result.centers.empty()) show("center", fmt::to_string(fmt::join(result.centers, ", ")));
   for (const auto& [name, score] : result.scores) show(name, fmt::format("{:g}", score));
-  show("datasets", join(dataset_names(data.path), ", "));
+  show("datasets", join(dataset_names(path), ", "));
   for (const std::string& warning : result.warnings) show("warning", warning);
   log::note("job");
   for (const std::string& line : split(result.job, "\n")) log::note("  " + line);
@@ -93,9 +98,9 @@ void info_command(const fs::path& name, const std::vector<Index>& at) {
       show(row.status, fmt::format("{}: {}", row.name, row.is_done() ? format_duration(row.seconds) : row.error));
     return;
   }
+  if (may_be_ours && at.empty() && is_result(path)) return show_result(path);
   const InputFile file = open_file_or_series(is_file ? name : fs::absolute(name));
   if (!at.empty()) return show_voxel(file, at);
-  if (may_be_ours && is_result(path)) return show_result(file);
   show_input(file);
 }
 

@@ -90,8 +90,14 @@ class CommandLine {
     CLI::App* exporter = app_.add_subcommand("export", "Writes a result as NIfTI, TIFF or PNG");
     exporter->add_option("RESULT", path_)->required();
     exporter->add_option("OUT", target_, "x.nii, x.nii.gz, x.tif, slice_???.tif or slice_???.png")->required();
-    exporter->add_option("--dataset", dataset_, "Or a saved one, or ITEM/data of a merged file")->capture_default_str();
-    exporter->callback([&] { export_command(path_, target_, dataset_); });
+    exporter->add_option("--dataset", export_.dataset, "Or a saved one, or ITEM/data of a merged file")
+        ->capture_default_str();
+    exporter->add_option("--dtype", export_.dtype, "Integers span the range, rounded and clamped")
+        ->check(CLI::IsMember(ImageFile::dtype_names()))
+        ->capture_default_str();
+    exporter->add_option("--range", export_.range, "From the least to the greatest value if absent")
+        ->type_name("LOW,HIGH");
+    exporter->callback([&] { export_command(path_, target_, export_); });
 
     CLI::App* stages = app_.add_subcommand("stages", "Lists the stages with their parameters");
     stages->add_option("NAME", stage_, "Only this stage");
@@ -147,7 +153,7 @@ class CommandLine {
   std::optional<int> ranks_;
   fs::path path_;
   fs::path target_;
-  std::string dataset_ = "data";
+  ExportOptions export_;
   std::vector<Index> at_;
   std::string stage_;
   bool markdown_ = false;

@@ -7,7 +7,7 @@
 #include "app/commands.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "io/nifti.hpp"
+#include "io/image_file.hpp"
 
 namespace tomobatch {
 
@@ -23,7 +23,7 @@ void phantom_command(const fs::path& path, const std::vector<Index>& size, Index
     layout.affine[axis][axis] = 1;
     layout.affine[axis][3] = -0.5 * static_cast<double>(layout.shape()[axis] - 1);
   }
-  write_nifti(path, layout, [&](Index k) {
+  const auto plane_at = [&](Index k) {
     std::vector<float> plane(layout.extent.cells());
     if (angles == 0) phantom.draw_slice(k, plane);
     for (Index z = 0; z < extent.slices && angles > 0; ++z) {
@@ -31,7 +31,9 @@ void phantom_command(const fs::path& path, const std::vector<Index>& size, Index
       phantom.project_slice(z, angle, std::span(plane).subspan(z * extent.columns, extent.columns));
     }
     return plane;
-  });
+  };
+  ThreadPool alone(1);
+  ImageFile{*ImageFile::format_of(name), layout}.publish([&](Index /*file*/) { return path; }, plane_at, alone);
   log::note(angles == 0 ? fmt::format("{}: {} x {} x {} voxels", path.string(), size[0], size[1], size[2])
                         : fmt::format("{}: {} columns x {} rows x {} angles over 180 degrees", path.string(),
                                       extent.columns, extent.slices, angles));

@@ -11,6 +11,8 @@ struct Match {
   std::string path;
   std::string relative;  // below the pattern's last folder without a wildcard
   bool is_file = true;   // or a folder on the way that cannot be searched, which may hide matches
+  /// What each wildcard has matched, by the part of the pattern between slashes. A run of ? and [...] counts as one.
+  std::vector<std::vector<std::string>> wildcards;
 };
 
 /// The files that a pattern with *, ?, [...] and ** names, sorted. As in a shell, wildcards pass over hidden files.

@@ -1,7 +1,6 @@
 #include "io/hdf5_copy.hpp"
 
 #include <fmt/format.h>
-#include <isa-l/igzip_lib.h>
 
 #include <algorithm>
 #include <functional>
@@ -18,53 +17,41 @@ hsize_t product_of(const std::vector<hsize_t>& sizes) {
   return std::reduce(sizes.begin(), sizes.end(), hsize_t{1}, std::multiplies());
 }
 
-/// Calls `visit` with the first index of each chunk.
-template <class Visit>
-void for_each_chunk(const std::vector<hsize_t>& sizes, const std::vector<hsize_t>& chunk, Visit visit) {
-  for (std::vector<hsize_t> start(sizes.size()); start[0] < sizes[0];) {
-    throw_if_stopped();
-    visit(start);
-    for (std::size_t axis = sizes.size() - 1; (start[axis] += chunk[axis]) >= sizes[axis] && axis > 0; --axis)
-      start[axis] = 0;
+/// The chunks of a dataset, in the order of its values.
+struct Chunks {
+  std::vector<hsize_t> sizes;
+  std::vector<hsize_t> chunk;
+
+  Index count() const {
+    hsize_t all = 1;
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) all *= ceil_div(sizes[axis], chunk[axis]);
+    return static_cast<Index>(all);
+  }
+  std::vector<hsize_t> start_of(hsize_t number) const {
+    std::vector<hsize_t> start(sizes.size());
+    for (std::size_t axis = sizes.size(); axis-- > 0; number /= ceil_div(sizes[axis], chunk[axis]))
+      start[axis] = number % ceil_div(sizes[axis], chunk[axis]) * chunk[axis];
+    return start;
+  }
+  /// Fewer at an edge.
+  hsize_t values_in(Index number) const {
+    const std::vector<hsize_t> start = start_of(number);
+    hsize_t values = 1;
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) values *= std::min(chunk[axis], sizes[axis] - start[axis]);
+    return values;
+  }
+};
+
+/// As HDF5's filter does, for a chunk with `room` for values. One at an edge is filled up.
+void shuffle(std::span<const std::byte> values, std::size_t value_bytes, std::size_t room, std::vector<std::byte>& to) {
+  to.resize(room * value_bytes);
+  const std::size_t count = values.size() / value_bytes;
+  for (std::size_t byte = 0; byte < value_bytes; ++byte) {
+    std::byte* plane = &to[byte * room];
+    for (std::size_t i = 0; i < count; ++i) plane[i] = values[i * value_bytes + byte];
+    std::fill(plane + count, plane + room, std::byte{0});
   }
 }
-
-/// What HDF5's shuffle and deflate filters would make of a chunk.
-class ChunkPacker {
- public:
-  ChunkPacker(std::size_t values, std::size_t value_bytes)
-      : value_bytes_(value_bytes), shuffled_(values * value_bytes), packed_(2 * shuffled_.size() + 1024) {}
-
-  /// A chunk at an edge has fewer values, and is filled up.
-  std::span<const std::uint8_t> pack(std::span<const std::byte> values) {
-    const std::size_t room = shuffled_.size() / value_bytes_;
-    const std::size_t count = values.size() / value_bytes_;
-    for (std::size_t byte = 0; byte < value_bytes_; ++byte) {
-      std::uint8_t* plane = &shuffled_[byte * room];
-      for (std::size_t i = 0; i < count; ++i) plane[i] = std::to_integer<std::uint8_t>(values[i * value_bytes_ + byte]);
-      std::fill(plane + count, plane + room, 0);
-    }
-    isal_deflate_stateless_init(stream_.get());
-    stream_->level = 1;
-    stream_->level_buf = tables_.data();
-    stream_->level_buf_size = tables_.size();
-    stream_->gzip_flag = IGZIP_ZLIB;
-    stream_->end_of_stream = 1;
-    stream_->next_in = shuffled_.data();
-    stream_->avail_in = shuffled_.size();
-    stream_->next_out = packed_.data();
-    stream_->avail_out = packed_.size();
-    if (isal_deflate_stateless(stream_.get()) != COMP_OK) throw ResourceError("ISA-L could not compress a chunk");
-    return std::span(packed_).first(stream_->total_out);
-  }
-
- private:
-  std::size_t value_bytes_;
-  std::vector<std::uint8_t> shuffled_;
-  std::vector<std::uint8_t> packed_;
-  std::vector<std::uint8_t> tables_ = std::vector<std::uint8_t>(ISAL_DEF_LVL1_DEFAULT);
-  std::unique_ptr<isal_zstream> stream_ = std::make_unique<isal_zstream>();
-};
 
 void copy_attributes(const Document& from, hid_t source, const Document& to, hid_t target) {
   std::vector<std::string> names;
@@ -88,14 +75,17 @@ void copy_attributes(const Document& from, hid_t source, const Document& to, hid
 
 void copy_chunks(const Document& from, hid_t source, const Document& to, hid_t target) {
   std::vector<std::byte> packed;
-  for_each_chunk(from.sizes_of(source), from.chunk_of(source), [&](const std::vector<hsize_t>& start) {
+  const Chunks chunks{from.sizes_of(source), from.chunk_of(source)};
+  for (Index number = 0; number < chunks.count(); ++number) {
+    throw_if_stopped();
+    const std::vector<hsize_t> start = chunks.start_of(number);
     hsize_t bytes = 0;
     std::uint32_t skipped_filters = 0;
     from.check(H5Dget_chunk_storage_size(source, start.data(), &bytes));
     packed.resize(bytes);
     from.check(H5Dread_chunk(source, H5P_DEFAULT, start.data(), &skipped_filters, packed.data()));
     to.check(H5Dwrite_chunk(target, H5P_DEFAULT, skipped_filters, start.data(), bytes, packed.data()));
-  });
+  }
 }
 
 void copy_dataset(const Document& from, const std::string& name, const Document& to, const std::string& path) {
@@ -141,28 +131,30 @@ void copy_group(const Document& from, const std::string& name, const Document& t
 
 }  // namespace
 
-void deflate_values(const Document& from, const Document& to, const std::string& name) {
+void deflate_values(const Document& from, const Document& to, const std::string& name, const Compressors& compressors) {
   Lock lock;
   const Handle source = from.object(name);
   const Handle target = to.object(name);
-  const std::vector<hsize_t> sizes = from.sizes_of(source);
-  const std::vector<hsize_t> chunk = to.chunk_of(target);
+  const Chunks chunks{from.sizes_of(source), to.chunk_of(target)};
   const std::size_t value_bytes = H5Tget_size(from.own(H5Dget_type(source)));
   std::uint64_t offset = H5Dget_offset(source);
   lock.release();
 
   const std::unique_ptr<ByteSource> stored = open_plain_bytes(from.path());
-  ChunkPacker packer(product_of(chunk), value_bytes);
-  std::vector<std::byte> values;
-  for_each_chunk(sizes, chunk, [&](const std::vector<hsize_t>& start) {
-    std::size_t bytes = value_bytes;
-    for (std::size_t axis = 0; axis < sizes.size(); ++axis) bytes *= std::min(chunk[axis], sizes[axis] - start[axis]);
-    values.resize(bytes);
-    stored->read(std::exchange(offset, offset + bytes), values);
-    const std::span<const std::uint8_t> packed = packer.pack(values);
+  const std::size_t room = product_of(chunks.chunk);
+  const auto fetch = [&](Index number, std::vector<std::byte>& values) {
+    values.resize(chunks.values_in(number) * value_bytes);
+    stored->read(std::exchange(offset, offset + values.size()), values);
+  };
+  const auto prepare = [&](std::vector<std::byte>& values, std::vector<std::byte>& spare) {
+    shuffle(values, value_bytes, room, spare);
+    values.swap(spare);
+  };
+  const auto store = [&](Index number, std::span<const std::byte> packed) {
     const Lock storing;
-    to.check(H5Dwrite_chunk(target, H5P_DEFAULT, 0, start.data(), packed.size(), packed.data()));
-  });
+    to.check(H5Dwrite_chunk(target, H5P_DEFAULT, 0, chunks.start_of(number).data(), packed.size(), packed.data()));
+  };
+  deflate_blocks({DeflateJob::Framing::zlib, chunks.count(), room * value_bytes, fetch, prepare, store}, compressors);
 }
 
 void copy_result(const Document& from, const Document& to, const std::string& group) {

@@ -37,7 +37,7 @@ fs::path partner_of(const fs::path& path, const std::string& lower, const std::s
   refuse_file(path, fmt::format("it is one file of a pair, and its {} file is missing", lower));
 }
 
-void set_type(StoredArray& array, const fs::path& path, int datatype) {
+const std::map<int, std::pair<ElementType, Pixel>>& datatypes() {
   using enum ElementType;
   static const std::map<int, std::pair<ElementType, Pixel>> types{{DT_UINT8, {uint8, {}}},
                                                                   {DT_INT8, {int8, {}}},
@@ -53,8 +53,12 @@ void set_type(StoredArray& array, const fs::path& path, int datatype) {
                                                                   {DT_COMPLEX128, {float64, Pixel::complex}},
                                                                   {DT_RGB24, {uint8, Pixel::rgb}},
                                                                   {DT_RGBA32, {uint8, Pixel::rgba}}};
-  const auto found = types.find(datatype);
-  if (found == types.end()) {
+  return types;
+}
+
+void set_type(StoredArray& array, const fs::path& path, int datatype) {
+  const auto found = datatypes().find(datatype);
+  if (found == datatypes().end()) {
     refuse_file(path,
                 fmt::format("its datatype, {} (code {}), is not supported. Convert it to integers, float32 or float64",
                             nifti_datatype_string(datatype), datatype));
@@ -184,26 +188,32 @@ void check_file_size(const StoredArray& array) {
                   size, array.end_offset()));
 }
 
-Image image_of(const Layout& layout) {
+Image image_of(const Layout& layout, const StoredArray& array) {
   const std::vector<Index> shape = layout.shape();
   std::array<std::int64_t, 8> dims{std::ssize(shape), 1, 1, 1, 1, 1, 1, 1};
   if (shape.size() >= dims.size()) throw ItemError("NIfTI holds at most seven axes");
   std::ranges::copy(shape, dims.begin() + 1);
-  const std::array datatypes{DT_FLOAT32, DT_COMPLEX64, DT_RGB24, DT_RGBA32};
-  Image image(nifti_make_new_nim(dims.data(), datatypes.at(static_cast<int>(layout.pixel)), 0), nifti_image_free);
+  const auto datatype = std::ranges::find_if(
+      datatypes(), [&](const auto& known) { return known.second == std::pair(array.type, array.pixel); });
+  Image image(nifti_make_new_nim(dims.data(), datatype->first, 0), nifti_image_free);
   if (!image) throw ResourceError("nifticlib could not make a header");
   image->xyz_units = layout.micrometres == 1e6 ? NIFTI_UNITS_METER
                      : layout.micrometres == 1 ? NIFTI_UNITS_MICRON
                                                : NIFTI_UNITS_MM;
   write_space(layout, *image);
+  if (array.slope != 1 || array.intercept != 0) image->scl_slope = array.slope, image->scl_inter = array.intercept;
+  image->iname_offset = static_cast<std::int64_t>(array.offset);
   return image;
 }
 
-constexpr std::array<char, 4> kNoExtensions{};
+bool needs_version_2(const Layout& layout) {
+  return std::ranges::max(layout.shape()) > std::numeric_limits<std::int16_t>::max();
+}
+
+constexpr std::size_t kExtenderBytes = 4;  // zeros, for no extensions
 
 template <class Header>
-Header header_of(nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
-  image.iname_offset = sizeof(Header) + kNoExtensions.size();
+std::string header_of(const nifti_image& image, int (*convert)(const nifti_image*, Header*)) {
   Header header{};
   if (convert(&image, &header) != 0) throw ItemError("nifticlib could not make a header");
   // Some readers take a form whatever its code, and the library writes only one that has a code.
@@ -213,28 +223,7 @@ Header header_of(nifti_image& image, int (*convert)(const nifti_image*, Header*)
   // For NIfTI-2 the library leaves out the rest of the magic word, and picks the first part by NIfTI-1's file types.
   if constexpr (std::is_same_v<Header, nifti_2_header>)
     std::memcpy(header.magic, "n+2\0\r\n\032\n", sizeof(header.magic));
-  return header;
-}
-
-template <class Header>
-void write_with_header(const fs::path& path, const Header& header, const StoredArray& array,
-                       const PlaneSource& plane_at) {
-  PartialFile partial(path);
-  const auto close = [](znzptr* stream) { Xznzclose(&stream); };
-  const bool gzip = extension_of(path).ends_with(".gz");
-  std::unique_ptr<znzptr, decltype(close)> stream(znzopen(partial.path().c_str(), gzip ? "wb1" : "wb", gzip ? 1 : 0));
-  if (!stream) throw_write_error(path, "create it", errno);
-  const auto write = [&](const void* data, std::size_t bytes) {
-    if (znzwrite(data, 1, bytes, stream.get()) != bytes) throw_write_error(path, "write it", errno);
-  };
-  write(&header, sizeof(header));
-  write(kNoExtensions.data(), kNoExtensions.size());
-  for (Index plane = 0; plane < array.sizes[2] * array.volumes; ++plane) {
-    const std::vector<std::byte> bytes = stored_bytes(plane_at(plane), array.type);
-    write(bytes.data(), bytes.size());
-  }
-  if (znzFile finished = stream.release(); Xznzclose(&finished) != 0) throw_write_error(path, "write it", errno);
-  partial.publish();
+  return {reinterpret_cast<const char*>(&header), sizeof(header)};
 }
 
 }  // namespace
@@ -272,16 +261,21 @@ InputFile open_nifti(const fs::path& path) {
   return file;
 }
 
-void write_nifti(const fs::path& path, const Layout& layout, const PlaneSource& plane_at) {
+std::size_t nifti_header_bytes(const Layout& layout, const std::string& signature) {
+  const std::size_t own = needs_version_2(layout) ? sizeof(nifti_2_header) : sizeof(nifti_1_header);
+  return round_up<std::size_t>(own + kExtenderBytes + signature.size(), 16);
+}
+
+std::string nifti_header(const Layout& layout, const StoredArray& array, const std::string& signature) {
   silence_library();
-  const StoredArray array = StoredArray::for_result(layout, path, 0);
-  const Image image = image_of(layout);
-  if (std::ranges::max(layout.shape()) > std::numeric_limits<std::int16_t>::max()) {
-    image->nifti_type = NIFTI_FTYPE_NIFTI2_1;
-    return write_with_header(path, header_of(*image, nifti_convert_nim2n2hdr), array, plane_at);
-  }
-  image->nifti_type = NIFTI_FTYPE_NIFTI1_1;
-  write_with_header(path, header_of(*image, nifti_convert_nim2n1hdr), array, plane_at);
+  const Image image = image_of(layout, array);
+  image->nifti_type = needs_version_2(layout) ? NIFTI_FTYPE_NIFTI2_1 : NIFTI_FTYPE_NIFTI1_1;
+  std::string header =
+      needs_version_2(layout) ? header_of(*image, nifti_convert_nim2n2hdr) : header_of(*image, nifti_convert_nim2n1hdr);
+  // Readers skip what lies before vox_offset, where they would carry a field of the header on into other files.
+  header += std::string(kExtenderBytes, '\0') + signature;
+  header.resize(array.offset);
+  return header;
 }
 
 }  // namespace tomobatch

@@ -57,16 +57,21 @@ Handle create_dataset(const Document& file, const Table& table, std::size_t plan
                              file.link_options(), options, H5P_DEFAULT));
 }
 
+/// Without /data, its attributes are those of the root.
+Handle bearer_of(const Document& file, const std::string& name) {
+  return file.object(name == "data" && !file.has(name) ? "/" : name);
+}
+
 void write_totals(const Document& file, const ResultTotals& totals) {
   for (const auto& [name, values] : totals.values) {
-    const Handle image = file.object(name);
+    const Handle image = bearer_of(file, name);
     file.set_number(image, "min", values.count > 0 ? values.min : NAN);
     file.set_number(image, "max", values.count > 0 ? values.max : NAN);
     file.set_number(image, "mean", values.count > 0 ? values.sum / static_cast<double>(values.count) : NAN);
   }
   for (const auto& [object, name, values] : totals.attributes) {
     const std::vector<hsize_t> sizes(values.size() > 1 ? 1 : 0, values.size());
-    file.set(file.object(object), name.c_str(), H5T_NATIVE_DOUBLE, values.data(), sizes);
+    file.set(bearer_of(file, object), name.c_str(), H5T_NATIVE_DOUBLE, values.data(), sizes);
   }
   file.set_number(file.root(), "seconds", totals.seconds);
   std::string warnings = join(totals.warnings, "\n").substr(0, kWarningBytes - 1);
@@ -92,8 +97,6 @@ void describe_image(const Document& file, hid_t image, const Layout& layout) {
     file.set_text(image, "volume_step_unit", steps.unit);
     file.set_number(image, "volume_start", steps.start);
   }
-  if (layout.pixel != Pixel::complex)
-    file.set_text(image, "interpretation", is_colour(layout.pixel) ? "rgba-image" : "image");
 }
 
 /// The chain of NeXus defaults that leads a viewer to /data.
@@ -125,12 +128,15 @@ ResultOffsets lay_out(const Document& file, const ResultHeader& header, bool com
   for (const auto& [name, layout] : header.images) {
     const Handle image = create_dataset(file, table_of(name, layout), !compressed ? 0 : layout.channels() > 1 ? 3 : 2);
     describe_image(file, image, layout);
+    if (layout.pixel != Pixel::complex)
+      file.set_text(image, "interpretation", is_colour(layout.pixel) ? "rgba-image" : "image");
     offsets[name] = H5Dget_offset(image);
     reserved.values[name] = {};
   }
   for (const Table& table : header.tables)
     offsets[table.name] = H5Dget_offset(create_dataset(file, table, compressed ? table.sizes.size() : 0));
-  add_default_plot(file);
+  header.unstored ? describe_image(file, file.root(), *header.unstored) : add_default_plot(file);
+  reserved.values["data"] = {};
   write_totals(file, reserved);
   return offsets;
 }
@@ -150,14 +156,15 @@ void finish_result(const fs::path& path, const ResultTotals& totals) {
   file.close();
 }
 
-void compress_result(const fs::path& from, const fs::path& to, const ResultHeader& header, const ResultTotals& totals) {
+void compress_result(const fs::path& from, const fs::path& to, const ResultHeader& header, const ResultTotals& totals,
+                     const Compressors& compressors) {
   Document source(from, Document::Mode::read);
   Document target(to, Document::Mode::create);
   const ResultOffsets datasets = lay_out(target, header, true);
   write_totals(target, totals);
   source.unlock();
   target.unlock();
-  for (const auto& [name, offset] : datasets) h5::deflate_values(source, target, name);
+  for (const auto& [name, offset] : datasets) h5::deflate_values(source, target, name, compressors);
   target.close();
 }
 
@@ -190,7 +197,7 @@ ResultInfo read_result(const fs::path& path) {
     throw ItemError(fmt::format("{}: it has format version {}, which this tomobatch does not know. Install a later one",
                                 path.string(), format_version));
   }
-  const Handle data = file.object("data");
+  const Handle data = bearer_of(file, "data");
   ResultInfo info{.format_version = kFormatVersion,
                   .version = file.text(file.root(), "version"),
                   .source = file.text(file.root(), "source"),
@@ -200,7 +207,9 @@ ResultInfo read_result(const fs::path& path) {
                   .warnings = split(file.text(file.root(), "warnings"), "\n"),
                   .pictures = split(file.text(file.root(), "pictures"), "/"),
                   .pictures_signed = number(file.root(), "pictures_signed").has_value(),
+                  .has_data = file.has("data"),
                   .holds_projections = file.text(data, "content") == "projections",
+                  .export_range = file.numbers(file.root(), "export_range"),
                   .centers = file.numbers(file.root(), "center"),
                   .min = number(data, "min").value_or(NAN),
                   .max = number(data, "max").value_or(NAN),

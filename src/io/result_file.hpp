@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "io/deflate.hpp"
 #include "io/stored_array.hpp"
 
 // A result is laid out whole before any work, and ranks then write their slabs at known offsets, past the HDF5
@@ -38,6 +39,7 @@ struct ResultTotals {
 
 struct ResultHeader {
   std::map<std::string, Layout> images;  // "data", and what was saved
+  std::optional<Layout> unstored;        // of the data, if that is left out; its attributes are then those of /
   std::vector<Table> tables;
   std::vector<Attribute> attributes;  // with any values, to reserve their room
   std::string source;
@@ -54,7 +56,8 @@ ResultOffsets create_result(const fs::path& path, const ResultHeader& header);
 /// Overwrites the attributes that create_result reserved.
 void finish_result(const fs::path& path, const ResultTotals& totals);
 /// Writes a finished result anew, with its data in gzip chunks.
-void compress_result(const fs::path& from, const fs::path& to, const ResultHeader& header, const ResultTotals& totals);
+void compress_result(const fs::path& from, const fs::path& to, const ResultHeader& header, const ResultTotals& totals,
+                     const Compressors& compressors);
 /// Writes values into a table, from its value `first` on.
 void write_table(const File& file, std::uint64_t offset, ElementType type, Index first, std::span<const double> values);
 
@@ -68,7 +71,9 @@ struct ResultInfo {
   std::vector<std::string> warnings;
   std::vector<std::string> pictures;
   bool pictures_signed = false;  // release 0.1 did not sign them
+  bool has_data = true;
   bool holds_projections = false;
+  std::vector<double> export_range;  // of the last export, if that has integers
   std::vector<double> centers;
   double min = 0;
   double max = 0;

@@ -338,15 +338,6 @@ void write_slab(Device& device, const void* encoded, const StoredArray& array, c
   });
 }
 
-std::vector<std::byte> stored_bytes(const std::vector<float>& values, ElementType type) {
-  const auto floats = std::as_bytes(std::span(values));
-  if (type == ElementType::float32) return {floats.begin(), floats.end()};
-  std::vector<std::byte> bytes(values.size());
-  std::ranges::transform(values, bytes.begin(),
-                         [](float value) { return std::byte{static_cast<std::uint8_t>(ops::to_byte(value))}; });
-  return bytes;
-}
-
 std::vector<float> ValueReader::read(Index volume, std::array<Index, 3> first, Index count) {
   if (!is_reversed(array_)) return read_stored(volume, first, count);
   const auto [width, height, depth] = array_.sizes;

@@ -90,9 +90,6 @@ void write_slab(Device& device, const void* encoded, const StoredArray& array, c
 /// Gives the values of one k at a time, counted on through all volumes, with a voxel's channels together.
 using PlaneSource = std::function<std::vector<float>(Index plane)>;
 
-/// As float32, or rounded to uint8.
-std::vector<std::byte> stored_bytes(const std::vector<float>& values, ElementType type);
-
 /// Reads scaled values on the host, for pictures and exports.
 class ValueReader {
  public:

@@ -9,7 +9,9 @@ bool is_tiff(const fs::path& path);
 /// Its pages are stacked along k, unless its description gives them further axes.
 InputFile open_tiff(const fs::path& path);
 
-/// A page for each plane, in the types of a result and with ImageJ's description; BigTIFF where the size needs it.
-void write_tiff(const fs::path& path, const Layout& layout, const PlaneSource& plane_at);
+/// All that comes before the array's values: a directory for each plane, with ImageJ's description. BigTIFF where the
+/// size needs it.
+std::string tiff_header(const Layout& layout, const StoredArray& array, const std::string& signature);
+std::size_t tiff_header_bytes(const StoredArray& array);
 
 }  // namespace tomobatch

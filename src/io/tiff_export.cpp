@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/error.hpp"
 #include "io/tiff.hpp"
 #include "io/tiff_pages.hpp"
 #include "io/units.hpp"
@@ -12,8 +13,12 @@ std::string imagej_description(const Layout& layout, const StoredArray& array) {
   std::string text =
       fmt::format("ImageJ=1.11a\nimages={}\nslices={}\n", array.sizes[2] * array.volumes, array.sizes[2]);
   if (array.volumes > 1) text += fmt::format("frames={}\nhyperstack=true\n", array.volumes);
-  if (const std::optional<double> unit = seconds_in(layout.steps.unit); unit && layout.outer.size() == 1)
+  if (const std::optional<double> unit = seconds_in(layout.steps.unit);
+      unit && layout.outer.size() == 1 && array.volumes == layout.volumes())
     text += fmt::format("finterval={}\n", layout.steps.sizes.at(0) * *unit);
+  // ImageJ has a calibration of its own for signed integers.
+  if (array.type != ElementType::int16 && (array.slope != 1 || array.intercept != 0))
+    text += fmt::format("cf=0\nc0={}\nc1={}\nvunit=value\n", array.intercept, array.slope);
   return text + fmt::format("unit=cm\nspacing={}\n", layout.spacing[2] * layout.micrometres / 1e4);
 }
 
@@ -24,10 +29,11 @@ void describe_page(const tiff::Document& file, const Layout& layout, const Store
   file.set(TIFFTAG_IMAGELENGTH, static_cast<std::uint32_t>(array.sizes[1]));
   file.set(TIFFTAG_ROWSPERSTRIP, static_cast<std::uint32_t>(array.sizes[1]));
   file.set(TIFFTAG_SAMPLESPERPIXEL, colour ? static_cast<int>(layout.channels()) : 1);
-  file.set(TIFFTAG_BITSPERSAMPLE, colour ? 8 : is_complex ? 64 : 32);
-  file.set(TIFFTAG_SAMPLEFORMAT, colour       ? SAMPLEFORMAT_UINT
-                                 : is_complex ? SAMPLEFORMAT_COMPLEXIEEEFP
-                                              : SAMPLEFORMAT_IEEEFP);
+  file.set(TIFFTAG_BITSPERSAMPLE, static_cast<int>(8 * (colour ? 1 : array.voxel_bytes())));
+  file.set(TIFFTAG_SAMPLEFORMAT, is_complex                           ? SAMPLEFORMAT_COMPLEXIEEEFP
+                                 : array.type == ElementType::float32 ? SAMPLEFORMAT_IEEEFP
+                                 : array.type == ElementType::int16   ? SAMPLEFORMAT_INT
+                                                                      : SAMPLEFORMAT_UINT);
   file.set(TIFFTAG_PHOTOMETRIC, colour ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
   file.set(TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
   file.set(TIFFTAG_RESOLUTIONUNIT, RESUNIT_CENTIMETER);
@@ -39,30 +45,38 @@ void describe_page(const tiff::Document& file, const Layout& layout, const Store
 
 }  // namespace
 
-void write_tiff(const fs::path& path, const Layout& layout, const PlaneSource& plane_at) {
-  const StoredArray array = StoredArray::for_result(layout, path, 0);
+std::size_t tiff_header_bytes(const StoredArray& array) {
+  constexpr std::size_t kDirectoryBytes = 384;
+  constexpr std::size_t kTextBytes = 640;
+  return kTextBytes + array.sizes[2] * array.volumes * kDirectoryBytes;
+}
+
+std::string tiff_header(const Layout& layout, const StoredArray& array, const std::string& signature) {
   const Index pages = array.sizes[2] * array.volumes;
-  const PartialFile partial(path);
+  tiff::Document::Head head{std::string(array.offset, '\0')};
   // ImageJ takes the pages to follow each other without gaps, so all directories come first.
   {
-    constexpr std::uint64_t kDirectoryBytes = 1024;
-    const tiff::Document file(partial.path(), array.end_offset() + pages * kDirectoryBytes > UINT32_MAX ? "w8" : "w");
+    const tiff::Document file(head, array.end_offset() > UINT32_MAX ? "w8" : "w");
     for (Index page = 0; page < pages; ++page) {
       describe_page(file, layout, array);
       if (page == 0) file.set(TIFFTAG_IMAGEDESCRIPTION, imagej_description(layout, array).c_str());
+      if (page == 0 && !signature.empty()) file.set(TIFFTAG_SOFTWARE, signature.c_str());
       file.check(TIFFWriteCheck(file.get(), 0, "export") == 1 && TIFFWriteDirectory(file.get()) == 1);
     }
   }
+  const bool fits = std::exchange(head.size, array.offset) <= array.offset;
   {
-    const tiff::Document file(partial.path(), "r+c");  // c: leaves a page in one strip
-    for (Index page = 0; page < pages; ++page) {
-      std::vector<std::byte> bytes = stored_bytes(plane_at(page), array.type);
+    // The library hands a raw strip on unread, so it learns where the pages lie without seeing one.
+    const tiff::Document file(head, "r+c");  // c: leaves a page in one strip
+    const auto page_bytes = static_cast<tmsize_t>(array.plain_bytes() / pages);
+    for (Index page = 0; fits && page < pages; ++page) {
       file.check((page == 0 || TIFFReadDirectory(file.get()) == 1) &&
-                 TIFFWriteEncodedStrip(file.get(), 0, bytes.data(), std::ssize(bytes)) >= 0 &&
+                 TIFFWriteRawStrip(file.get(), 0, head.bytes.data(), page_bytes) == page_bytes &&
                  TIFFForceStrileArrayWriting(file.get()) == 1);
     }
   }
-  partial.publish();
+  if (head.size != array.end_offset()) throw ItemError("libtiff could not make a header");
+  return std::move(head.bytes);
 }
 
 }  // namespace tomobatch

@@ -18,6 +18,12 @@ namespace {
 
 constexpr std::uint64_t kMostPageBytes = std::uint64_t{1} << 31;
 
+template <class Stream>
+toff_t seek_in(thandle_t handle, toff_t offset, int from) {
+  Stream& stream = *static_cast<Stream*>(handle);
+  return stream.position = offset + (from == SEEK_CUR ? stream.position : from == SEEK_END ? stream.size : 0);
+}
+
 float from_half(std::uint16_t bits) {
   const int exponent = (bits >> 10) & 31;
   const int fraction = bits & 1023;
@@ -190,9 +196,7 @@ Document::Options Document::options() {
   return options;
 }
 
-Document::Document(fs::path path, const char* mode)
-    : path_(std::move(path)), writes_(mode[0] == 'w' || mode[1] == '+') {
-  errno = 0;
+Document::Document(fs::path path, const char* mode) : path_(std::move(path)) {
   handle_.reset(TIFFOpenExt(path_.c_str(), mode, options().get()));
   check(handle_ != nullptr);
 }
@@ -214,30 +218,46 @@ Document::Document(const File& file, std::uint64_t directory)
     view.position += count;
     return count;
   };
-  const auto seek = [](thandle_t handle, toff_t offset, int from) -> toff_t {
-    View& view = *static_cast<View*>(handle);
-    return view.position = offset + (from == SEEK_CUR ? view.position : from == SEEK_END ? view.size : 0);
-  };
   const auto size = [](thandle_t handle) -> toff_t { return static_cast<View*>(handle)->size; };
   const auto write = [](thandle_t /*handle*/, void* /*from*/, tmsize_t /*count*/) -> tmsize_t { return -1; };
   const auto close = [](thandle_t /*handle*/) { return 0; };
-  handle_.reset(TIFFClientOpenExt(path_.c_str(), "rm", &view_, read, write, seek, close, size, nullptr, nullptr,
+  handle_.reset(TIFFClientOpenExt(path_.c_str(), "rm", &view_, read, write, seek_in<View>, close, size, nullptr,
+                                  nullptr, options().get()));
+  check(handle_ != nullptr);
+}
+
+Document::Document(Head& head, const char* mode) : path_("a TIFF header") {
+  const auto read = [](thandle_t handle, void* to, tmsize_t wanted) -> tmsize_t {
+    Head& own = *static_cast<Head*>(handle);
+    if (own.position >= std::min<std::uint64_t>(own.size, own.bytes.size())) return 0;
+    const std::size_t count = own.bytes.copy(static_cast<char*>(to), wanted, own.position);
+    own.position += count;
+    return static_cast<tmsize_t>(count);
+  };
+  const auto write = [](thandle_t handle, void* from, tmsize_t count) -> tmsize_t {
+    Head& own = *static_cast<Head*>(handle);
+    if (own.position + count <= own.bytes.size()) std::memcpy(&own.bytes[own.position], from, count);
+    own.size = std::max(own.size, own.position += count);
+    return count;
+  };
+  const auto size = [](thandle_t handle) -> toff_t { return static_cast<Head*>(handle)->size; };
+  const auto close = [](thandle_t /*handle*/) { return 0; };
+  head.position = 0;
+  handle_.reset(TIFFClientOpenExt(path_.c_str(), mode, &head, read, write, seek_in<Head>, close, size, nullptr, nullptr,
                                   options().get()));
   check(handle_ != nullptr);
 }
 
 void Document::check(bool succeeded) const {
   if (succeeded) return;
-  if (writes_ && failure_.error_number != 0) throw_write_error(path_, "write it", failure_.error_number);
-  refuse_file(path_, "libtiff cannot use it: " + failure_.text);
+  refuse_file(path_, "libtiff cannot use it: " + failure_);
 }
 
 int Document::keep_message(TIFF* /*file*/, void* kept, const char* /*module*/, const char* format, va_list arguments) {
-  auto* failure = static_cast<Failure*>(kept);
-  const int error_number = errno;
+  auto* failure = static_cast<std::string*>(kept);
   std::array<char, 256> text{};
-  if (failure != nullptr && failure->text.empty() && std::vsnprintf(text.data(), text.size(), format, arguments) > 0)
-    *failure = {text.data(), error_number};
+  if (failure != nullptr && failure->empty() && std::vsnprintf(text.data(), text.size(), format, arguments) > 0)
+    *failure = text.data();
   return 1;
 }
 

@@ -13,6 +13,14 @@ class Document {
   Document(fs::path path, const char* mode);
   /// Reads from one directory on. To go there itself, the library would walk through all of them.
   Document(const File& file, std::uint64_t directory);
+  /// The start of a file that goes on without being stored.
+  struct Head {
+    std::string bytes;
+    std::uint64_t size = 0;
+    std::uint64_t position = 0;
+  };
+  /// Of what is written, it keeps only what lies within the head's bytes.
+  Document(Head& head, const char* mode);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 
@@ -31,10 +39,6 @@ class Document {
   }
 
  private:
-  struct Failure {
-    std::string text;
-    int error_number = 0;
-  };
   /// A file whose header seems to point at another directory.
   struct View {
     int descriptor = -1;
@@ -48,9 +52,8 @@ class Document {
   static int keep_message(TIFF* file, void* kept, const char* module, const char* format, va_list arguments);
 
   fs::path path_;
-  bool writes_ = false;
   View view_;
-  Failure failure_;
+  std::string failure_;
   std::unique_ptr<TIFF, decltype(&TIFFClose)> handle_{nullptr, TIFFClose};
 };
 

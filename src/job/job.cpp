@@ -77,6 +77,9 @@ class JobReader {
           throw JobError(job_.directory.string() + " is a file. Name a folder");
       });
     }
+    const auto is_export = [](const Value& entry) { return stage_name_of(entry) == "export"; };
+    if (job_.output.has("data") && !job_.keeps_data() && std::ranges::none_of(root_["pipeline"].children, is_export))
+      mistakes_.add(job_.output, "data", "without /data or an export stage, nothing would be kept. Add one");
     if (!job_.output.has("merged")) return;
     const fs::path merged = job_.output.text("merged");
     const bool is_hdf5 = merged.extension() == ".h5" || merged.extension() == ".hdf5" || merged.extension() == ".nxs";

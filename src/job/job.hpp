@@ -37,6 +37,10 @@ struct Job {
   }
   /// From its text alone, so that the answer stays when files come and go.
   bool names_one_item() const { return patterns.size() == 1 && !has_wildcard(patterns[0]); }
+  bool has_stage(std::string_view name) const {
+    return std::ranges::any_of(stages, [&](const StageSpec& spec) { return spec.type->name == name; });
+  }
+  bool keeps_data() const { return output.flag("data"); }
   bool compresses() const { return output.text("compression") == "gzip"; }
   std::optional<std::size_t> memory_cap(std::string_view key) const;
 };

@@ -7,7 +7,6 @@
 #include <cereal/external/base64.hpp>
 
 #include "core/text.hpp"
-#include "io/hdf5_input.hpp"
 #include "io/result_file.hpp"
 #include "pictures/colours.hpp"
 
@@ -140,9 +139,8 @@ std::string html_text(std::string_view text) {
 
 Index panel_side_for(Index items) { return items <= 100 ? 160 : items <= 1000 ? 64 : 32; }
 
-std::string make_panel(const fs::path& result_path, const fs::path& folder, Index side) {
+std::string make_panel(const fs::path& result_path, InputFile data, const fs::path& folder, Index side) {
   const ResultInfo result = read_result(result_path);
-  InputFile data = open_hdf5_dataset(result_path, "data");
   if (data.array.end_offset() - data.array.offset <= kMostHeldBytes)
     data.array.open_values = [held = HeldBytes(data.array)] { return std::make_unique<HeldBytes>(held); };
   const Index bars = std::min<Index>(side, 64);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/extent.hpp"
-#include "io/file.hpp"
+#include "io/input_file.hpp"
 
 namespace tomobatch {
 
@@ -12,7 +12,7 @@ std::string html_text(std::string_view text);
 Index panel_side_for(Index items);
 
 /// What the report shows of a finished item, as HTML: its pictures, curves and figures. The pictures that the result
-/// names are in `folder`.
-std::string make_panel(const fs::path& result, const fs::path& folder, Index side);
+/// names are in `folder`. `data` is its own, or what was exported in its place.
+std::string make_panel(const fs::path& result, InputFile data, const fs::path& folder, Index side);
 
 }  // namespace tomobatch

@@ -82,7 +82,8 @@ Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
   Shape shape{.groups = plan.groups(),
               .widest_slab = widest_slab(plan),
               .least_slices = smallest_useful_slab(plan, plan.all_passes()),
-              .result_bytes = plan.result_bytes()};
+              .result_bytes = plan.result_bytes(),
+              .export_bytes = plan.export_bytes()};
   shape.whole_groups = std::min(cap / shape.widest_slab, whole_limit(plan, machine.model, machine.budget.bytes));
   std::vector<int> rounds(plan.stages.size());
   for (const Pass& pass : plan.passes) {
@@ -95,6 +96,7 @@ Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
   }
   shape.reader_bytes = reader_bytes(plan);
   for (const ItemPlan::WorkFile& file : plan.work_files()) shape.scratch_bytes += file.bytes;
+  for (const auto& [stage, files] : plan.exports) shape.scratch_bytes += files.scratch_bytes();
   return shape;
 }
 
@@ -165,7 +167,7 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
     try {
       guard.add_input(entry.item);
       const ItemPlan plan = planner.plan(entry.item);
-      guard.add_pictures(entry.item, plan);
+      guard.add_outputs(entry.item, plan);
       entry.fingerprint = plan.fingerprint;
       entry.inflated_bytes = plain_copy_bytes(plan);
       const std::string key = shape_key(plan, planner.job());
@@ -183,6 +185,7 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
         mismatch = fmt::format("{} (item {})", entry.error, entry.item.name);
     }
   }
+  guard.check_exports();
   std::ranges::copy(warnings.lines(false), std::back_inserter(batch.warnings));
   if (!mismatch.empty() && batch.count(Entry::State::pending) == 0) throw JobError(mismatch);
   batch.batch_fingerprint = fingerprint_of_all(batch);

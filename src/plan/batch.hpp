@@ -29,6 +29,7 @@ struct Shape {
   Index widest_slab = 0;   // of such a group
   Index least_slices = 0;
   std::uint64_t result_bytes = 0;
+  std::uint64_t export_bytes = 0;
   std::uint64_t scratch_bytes = 0;
   std::size_t one_slice_bytes = 0;  // of device memory
   std::size_t reader_bytes = 0;     // of host memory
@@ -48,7 +49,7 @@ struct Entry {
   std::size_t shape = 0;
   std::string fingerprint;
   std::uint64_t inflated_bytes = 0;  // 0 unless the input is compressed
-  std::uint64_t replaced_bytes = 0;  // of a result that --overwrite will replace
+  std::uint64_t replaced_bytes = 0;  // of a result and exports that will be replaced
   bool resumes = false;              // from a journal
   bool has_checkpoint = false;
   bool has_successor = false;  // it is done, and another job has begun to replace it

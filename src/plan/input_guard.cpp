@@ -9,6 +9,7 @@ namespace tomobatch {
 InputGuard::InputGuard(const Planner& planner, const std::vector<Item>& items) : planner_(planner) {
   const Job& job = planner.job();
   const OutputPaths& paths = planner.paths();
+  if (job.has_stage("export")) exports_.emplace();
   std::set<std::string> names;
   for (const Item& item : items) {
     names.insert(item.name);
@@ -46,6 +47,7 @@ void InputGuard::add_output(const fs::path& path, const std::string& owner, std:
                                planner_.job().output.place("directory"), path.string(),
                                is_new ? "a folder of results" : known->second, owner));
   }
+  if (exports_) exports_->add_output(entry);
   if (const auto input = pictured_.find(entry); input != pictured_.end()) refuse_replacing(input->second);
 }
 
@@ -64,6 +66,7 @@ void InputGuard::protect(const fs::path& input) {
     if (outputs_.contains(entry) || entry == paths.batch_tallies() || is_below(paths.work(), entry) ||
         is_below(paths.panel({}).parent_path(), entry))
       refuse_replacing(input);
+    if (exports_) exports_->add_input(entry);
     if (to_lower(entry.extension().string()) == ".png") pictured_.emplace(entry, input);
     path = entry.parent_path() / fs::read_symlink(path, not_a_link);
   }
@@ -75,7 +78,7 @@ void InputGuard::add_input(const Item& item) {
   for (const fs::path& path : opened->files.files()) protect(path);
 }
 
-void InputGuard::add_pictures(const Item& item, const ItemPlan& plan) {
+void InputGuard::add_outputs(const Item& item, const ItemPlan& plan) {
   std::map<std::string, std::string> own;  // a batch may have millions
   for (const std::string& name : picture_names(plan)) {
     const fs::path path = planner_.paths().picture_prefix(item) + name;
@@ -83,6 +86,15 @@ void InputGuard::add_pictures(const Item& item, const ItemPlan& plan) {
     const bool is_kept = entangled_.contains(item.name) || fs::exists(fs::symlink_status(path, ignored));
     add_output(path, fmt::format("the preview {} of {}", name, item.name), is_kept ? outputs_ : own);
   }
+  for (const auto& [stage, files] : plan.exports)
+    exports_->add(files, entry_of(files.pattern()).parent_path(), planner_.paths().directory(), item.name);
+}
+
+void InputGuard::check_exports() {
+  if (!exports_) return;
+  for (const std::string& folder : output_folders_) exports_->add_output_folder(folder);
+  if (const std::optional<std::string> clash = exports_->find_clash())
+    throw JobError(fmt::format("{}: {}", planner_.job().file.string(), *clash));
 }
 
 }  // namespace tomobatch

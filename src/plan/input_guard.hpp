@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "plan/export_guard.hpp"
 #include "plan/planner.hpp"
 
 namespace tomobatch {
@@ -16,7 +17,10 @@ class InputGuard {
 
   /// Adds all that the item reads. Throws ItemError if its header cannot be read.
   void add_input(const Item& item);
-  void add_pictures(const Item& item, const ItemPlan& plan);
+  /// Its pictures and exports.
+  void add_outputs(const Item& item, const ItemPlan& plan);
+  /// Once all items have been added.
+  void check_exports();
 
  private:
   fs::path entry_of(const fs::path& path);
@@ -30,6 +34,7 @@ class InputGuard {
   std::set<std::string> output_folders_;
   std::set<std::string> entangled_;           // items whose name is another's with an underscore and more, and those
   std::map<std::string, fs::path> pictured_;  // inputs, and links to them, that are named like pictures
+  std::optional<ExportGuard> exports_;        // if the job has any
 };
 
 }  // namespace tomobatch

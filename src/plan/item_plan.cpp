@@ -29,11 +29,16 @@ void ItemPlan::require_same_input(bool all) const {
 }
 
 bool ItemPlan::is_copied(int stage) const {
-  return stages[stage]->traits().saves_as || (stages[stage]->traits().preview.has_value() && !is_final[stage]);
+  const StageTraits& traits = stages[stage]->traits();
+  if (!traits.preview) return traits.saves_as || traits.exports;
+  if (keeps_data || !is_final[stage]) return !is_final[stage];
+  const auto& [last, files] = *exports.rbegin();
+  return !is_final[last] || files.staged().integers;
 }
 
 std::map<std::string, Layout> ItemPlan::images() const {
-  std::map<std::string, Layout> all{{"data", result()}};
+  std::map<std::string, Layout> all;
+  if (keeps_data) all.emplace("data", result());
   for (const auto& stage : stages) {
     if (const std::optional<std::string> name = stage->traits().saves_as) all.emplace(*name, stage->output());
   }
@@ -56,6 +61,12 @@ std::uint64_t ItemPlan::result_bytes() const {
   std::uint64_t bytes = kStructure;
   for (const auto& [name, layout] : images()) bytes += StoredArray::for_result(layout, {}, 0).end_offset();
   for (const Table& table : tables()) bytes += table.values() * size_of(table.type);
+  return bytes;
+}
+
+std::uint64_t ItemPlan::export_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const auto& [stage, files] : exports) bytes += files.bytes();
   return bytes;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/file_watch.hpp"
+#include "plan/exports.hpp"
 #include "plan/passes.hpp"
 
 namespace tomobatch {
@@ -16,6 +17,8 @@ struct ItemPlan {
   std::vector<std::unique_ptr<Stage>> stages;
   std::vector<Pass> passes;  // for a volume that takes several slabs
   Index group_volumes = 1;
+  std::map<int, Export> exports;  // by stage
+  bool keeps_data = true;         // in the result
   std::vector<std::string> warnings;
 
   int stage_count() const { return static_cast<int>(stages.size()); }
@@ -35,13 +38,15 @@ struct ItemPlan {
   const StageTraits& overlapping_traits(const Pass& pass) const;
   bool spans_batch(const Pass& pass) const { return pass.gathers && stages[pass.end_stage]->traits().spans_batch; }
 
-  /// Whether the data that a stage passes on is kept: for the result, or for a preview of what later stages change.
+  /// Whether the data that a stage passes on is kept: for the result, an export, or a preview that neither of those
+  /// serves.
   bool is_copied(int stage) const;
-  /// "data", and what is saved.
+  /// "data" if it is kept, and what is saved.
   std::map<std::string, Layout> images() const;
   /// With the axes of the volumes in front.
   std::vector<Table> tables() const;
   std::uint64_t result_bytes() const;
+  std::uint64_t export_bytes() const;
 
   /// Beside the result, an item in slabs has files between its passes, and for its previews.
   struct WorkFile {

@@ -65,21 +65,34 @@ std::vector<Item> items_matching(const Job& job, const std::string& typed) {
       if ((!is_image || !is_below(job.directory, start)) && is_output_in(job.directory, match.path)) continue;
       if ((is_series || pattern.inner.empty()) && is_collection(match.path)) continue;
     }
-    items.push_back(is_series ? series_of(match, pattern.file)
-                              : Item{without_data_extension(match.relative), match.path});
-    items.back().path += pattern.suffix();
+    Item item = is_series ? series_of(match, pattern.file) : Item{without_data_extension(match.relative), match.path};
+    item.path += pattern.suffix();
+    if (is_series && !items.empty() && items.back().path == item.path) continue;
+    items.push_back(std::move(item));
+    // The files of a series have only their folders in common.
+    for (const std::vector<std::string>& part :
+         std::span(match.wildcards).first(match.wildcards.size() - (is_series ? 1 : 0)))
+      std::ranges::copy(part, std::back_inserter(items.back().wildcards));
   }
   for (Item& item : items) item.input_name = item.name = fs::path(item.name).lexically_normal();
   return items;
 }
 
-/// By pattern. A wildcard passes over the result of another of the job's inputs.
+fs::path first_file_of(const Item& item) {
+  const std::vector<Match> files = item.is_series ? match_files("/", item.path) : std::vector<Match>();
+  return files.empty() ? item.path : files[0].path;
+}
+
+/// By pattern. A wildcard passes over the result and the exports of another of the job's inputs.
 std::vector<std::vector<Item>> all_matches(const Job& job) {
   std::vector<std::vector<Item>> matches;
-  std::multimap<fs::path, std::string> inputs;  // by their results
+  std::multimap<fs::path, std::string> inputs;        // by their results
+  std::multimap<std::string, std::string> exporters;  // the same by their signatures
   for (const std::string& pattern : job.patterns) {
-    for (const Item& item : matches.emplace_back(items_matching(job, pattern)))
+    for (const Item& item : matches.emplace_back(items_matching(job, pattern))) {
       inputs.emplace(OutputPaths(job.directory).result(item), item.path);
+      if (job.has_stage("export")) exporters.emplace(signature_for(item.name), item.path);
+    }
   }
   const auto is_result_of_other = [&](const Item& item) {
     const fs::path file = FileName::of(item.path).file;
@@ -88,13 +101,28 @@ std::vector<std::vector<Item>> all_matches(const Job& job) {
     return std::any_of(first, end, [&](const auto& input) { return !is_same_input(input.second, item.path); }) &&
            is_output_in(job.directory, file);
   };
+  const auto is_export_of_other = [&](const Item& item) {
+    if (exporters.empty() || !is_below(job.directory, real_place_of(item.path))) return false;
+    const auto [first, end] = exporters.equal_range(signature_in(first_file_of(item)));
+    return std::any_of(first, end, [&](const auto& input) { return !is_same_input(input.second, item.path); });
+  };
   for (std::size_t place = 0; place < matches.size(); ++place) {
-    if (has_wildcard(job.patterns[place])) std::erase_if(matches[place], is_result_of_other);
+    if (!has_wildcard(job.patterns[place])) continue;
+    std::erase_if(matches[place],
+                  [&](const Item& item) { return is_result_of_other(item) || is_export_of_other(item); });
   }
   return matches;
 }
 
 }  // namespace
+
+Templates Item::templates() const {
+  const fs::path file = FileName::of(path).file;
+  return {.dir = real_place_of(file).parent_path(),
+          .name = is_series ? fs::path(input_name).filename() : without_data_extension(file.filename()),
+          .item = input_name,
+          .wildcards = wildcards};
+}
 
 std::vector<Item> list_items(const Job& job) {
   const char* key = job.input.has("series") ? "series" : "files";
@@ -145,8 +173,11 @@ bool is_below(const fs::path& folder, const fs::path& path) {
 bool is_output_in(const fs::path& directory, const fs::path& path) {
   const std::string extension = to_lower(path.extension().string());
   const bool may_be_hdf5 = extension == ".h5" || extension == ".hdf5" || extension == ".nxs";
-  if ((!may_be_hdf5 && extension != ".png" && extension != ".html") || !is_below(directory, real_place_of(path)))
+  const bool may_be_export = ImageFile::format_of(path.filename()).has_value();
+  if ((!may_be_hdf5 && !may_be_export && extension != ".png" && extension != ".html") ||
+      !is_below(directory, real_place_of(path)))
     return false;
+  if (may_be_export) return !signature_in(path).empty();
   try {
     if (may_be_hdf5) return is_result(path) || !read_index(path).empty();
     return extension == ".png" ? looks_encoded_here(read_file(path).value_or("")) : is_report(path);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "job/job.hpp"
+#include "job/templates.hpp"
 #include "plan/item_plan.hpp"
 
 namespace tomobatch {
@@ -12,13 +13,16 @@ struct Item {
   std::string name;  // its result's path below the output directory, without .h5
   std::string path;  // of a series, its pattern; either may end in ::/inner/path
   bool is_series = false;
-  std::string input_name;  // the name without the combination
-  Cells swept;             // each key with its value as typed
-  Cells columns;           // of its row in the table, but for `item`
+  std::string input_name;              // the name without the combination
+  Cells swept;                         // each key with its value as typed
+  Cells columns;                       // of its row in the table, but for `item`
+  std::vector<std::string> wildcards;  // what they have matched
+
+  Templates templates() const;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(name, path, is_series, input_name, swept, columns);
+    archive(name, path, is_series, input_name, swept, columns, wildcards);
   }
 };
 

@@ -7,13 +7,16 @@ namespace tomobatch {
 namespace {
 
 OpenedInput read_header(const Job& job, const Item& item) {
+  const bool may_hold_exports =
+      item.is_series && job.has_stage("export") && is_below(job.directory, fs::path(item.templates().dir) / "");
   const auto is_own_output = [&](const fs::path& path) {
     const fs::path name = path.filename();
     const fs::path result = OutputPaths(job.directory).result(item);
     const bool has_such_name = name == result.filename() || name == "index.h5" || name == "report.html" ||
                                name.extension() == ".png" ||
                                (job.output.has("merged") && name == job.output.text("merged"));
-    return has_such_name && is_output_in(job.directory, path);
+    return (has_such_name || (may_hold_exports && signature_in(path) == signature_for(item.input_name))) &&
+           is_output_in(job.directory, path);
   };
   InputFile header = item.is_series ? open_series(item.path, Role::data, is_own_output) : open_input(item.path);
   OpenedInput opened{.files = FileWatch(header.all_files()), .fingerprint = header.fingerprint()};

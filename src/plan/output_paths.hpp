@@ -34,7 +34,13 @@ class OutputPaths {
   fs::path journal(const Item& item) const { return folder(item) / "journal"; }
   fs::path partial(const Item& item) const { return folder(item) / "result.partial"; }
   fs::path inflated(const Item& item) const { return folder(item) / "input.raw"; }
+  /// Exists once the item's exports have begun to get their names.
+  fs::path naming_mark(const Item& item) const { return folder(item) / "naming"; }
   /// Any item may have these.
+  fs::path staged_export(const Item& item, int stage, bool in_slabs) const {
+    const std::string name = "export-" + std::to_string(stage);
+    return in_slabs ? folder(item) / name : temporary(item.name + "//" + name);
+  }
   fs::path checkpoints(const Item& item) const { return folder(item) / "checkpoints"; }
   fs::path checkpoints(const Item& item, Index volume, int stage) const {
     return checkpoints(item) / (std::to_string(volume) + "-" + std::to_string(stage));

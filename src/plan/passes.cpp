@@ -12,7 +12,7 @@ bool reads_saved_image(const Stage& stage) {
 /// Such a stage must see every slice, also those that a later one drops.
 bool adds_to_result(const Stage& stage) {
   return !stage.traits().tables.empty() || stage.traits().saves_as || stage.traits().preview.has_value() ||
-         !stage.attributes({}).empty();
+         stage.traits().exports.has_value() || !stage.attributes({}).empty();
 }
 
 }  // namespace

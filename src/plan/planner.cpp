@@ -64,6 +64,14 @@ ItemPlan Planner::plan(const Item& item) const {
   }
   plan.geometry = geometry_for(job_, plan.input, use, plan.warnings);
   plan_stages(plan, use);
+  plan.keeps_data = job_.keeps_data();
+  for (int stage = 0; stage < plan.stage_count(); ++stage) {
+    if (!plan.stages[stage]->traits().exports) continue;
+    Templates templates = item.templates();
+    templates.item = item.name;
+    plan.exports.try_emplace(stage, job_.stages[stage].settings, plan.stages[stage]->traits(), templates,
+                             job_.directory, item.input_name);
+  }
   plan.passes = derive_passes(plan.stages);
 
   plan.reading = reading_line("input", use.notes);
@@ -109,6 +117,7 @@ void Planner::plan_stages(ItemPlan& plan, InputUse& use) const {
 
 ResultHeader Planner::result_header(const Item& item, const ItemPlan& plan, const std::string& device) const {
   ResultHeader header{.images = plan.images(),
+                      .unstored = plan.keeps_data ? std::nullopt : std::optional(plan.result()),
                       .tables = plan.tables(),
                       .source = item.path,
                       .device = device,
@@ -131,12 +140,18 @@ PictureFiles Planner::picture_files(const Item& item) const {
   return {item.name, paths_.picture_prefix(item), paths_.result(item), paths_.temporary(item.name + "//picture")};
 }
 
-std::vector<std::string> Planner::foreign_pictures(const Item& item) const {
-  if (std::ranges::none_of(job_.stages, [](const StageSpec& spec) { return spec.type->name == "preview"; })) return {};
-  const PictureFiles files = picture_files(item);
+std::vector<std::string> Planner::foreign_files(const Item& item) const {
+  if (!job_.has_stage("preview") && !job_.has_stage("export")) return {};
+  const ItemPlan planned = plan(item);
+  const PictureFiles pictures = picture_files(item);
   std::vector<std::string> foreign;
-  for (const std::string& name : picture_names(plan(item))) {
-    if (files.is_taken(name)) foreign.push_back(files.path_of(name));
+  for (const std::string& name : picture_names(planned)) {
+    if (pictures.is_taken(name)) foreign.push_back(pictures.path_of(name));
+  }
+  for (const auto& [stage, files] : planned.exports) {
+    for (Index file = 0; file < files.files(); ++file) {
+      if (files.is_taken(file)) foreign.push_back(files.path_of(file));
+    }
   }
   return foreign;
 }

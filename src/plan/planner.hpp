@@ -24,8 +24,8 @@ class Planner {
   ResultHeader result_header(const Item& item, const ItemPlan& plan, const std::string& device) const;
 
   PictureFiles picture_files(const Item& item) const;
-  /// The files that have the names of the item's previews, and are none of them.
-  std::vector<std::string> foreign_pictures(const Item& item) const;
+  /// The files that have the names of the item's previews or exports, and are none of them.
+  std::vector<std::string> foreign_files(const Item& item) const;
 
   /// Plans read a compressed side file from a plain copy, which one rank must make before any work.
   void inflate_side_files() const { side_files_.make_copies(); }

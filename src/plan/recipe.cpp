@@ -139,6 +139,7 @@ std::string recipe_of(const Job& job, const SideFiles& side_files) {
     }
   }
   if (job.compresses()) recipe += "output.compression: gzip\n";
+  if (!job.keeps_data()) recipe += "output.data: false\n";
   return recipe + "pipeline: [" + join(names, ", ") + "]\n";
 }
 

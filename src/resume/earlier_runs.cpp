@@ -39,10 +39,50 @@ std::optional<std::string> examine_result(Entry& entry, const fs::path& path, co
   }
 }
 
+/// An item that lacks one of its exports is done again.
+void examine_exports(Entry& entry, const Planner& planner) {
+  if (entry.replaced_bytes == 0 || !planner.job().has_stage("export")) return;
+  const ItemPlan plan = planner.plan(entry.item);
+  for (const auto& [stage, files] : plan.exports) {
+    if (files.is_own(0)) entry.replaced_bytes += files.bytes();
+    if (entry.state == Entry::State::done && !files.is_complete()) entry.state = Entry::State::pending;
+  }
+}
+
+/// Whether all that the finished shares have staged of an export is there, or has got its name.
+bool has_staged(const OutputPaths& paths, const Item& item, const ItemPlan& plan, int stage,
+                std::span<const Share> done) {
+  const Export& files = plan.exports.at(stage);
+  const ImageFile staged = files.staged();
+  const fs::path folder = paths.staged_export(item, stage, true);
+  const bool is_being_named = files.is_staged_as_it_is() && fs::exists(paths.naming_mark(item));
+  const auto is_there = [&](Index file, std::uint64_t bytes) {
+    return has_size(Export::staged_path(folder, file), bytes) || (is_being_named && files.is_own(file));
+  };
+  const StoredArray array = staged.array();
+  if (staged.format != ImageFile::Format::tiff_slices) return is_there(0, array.end_offset());
+  return fs::exists(folder) && std::ranges::all_of(done, [&](const Share& share) {
+           const Pass pass = share.pass_in(plan);
+           if (!pass.stores || stage < pass.first_stage || stage >= pass.end_stage) return true;
+           const auto [lines, planes] = staged.lines_and_planes(plan.ranges_for(pass, share.slices)[stage]);
+           for (Index volume = share.groups.first * plan.group_volumes;
+                volume < share.groups.end() * plan.group_volumes; ++volume) {
+             for (Index plane = planes.first; plane < planes.end(); ++plane) {
+               if (!is_there(staged.file_of(volume, plane), array.offset_of(0, {0, lines.end(), 0}))) return false;
+             }
+           }
+           return true;
+         });
+}
+
 /// An interrupted copy of the directory can leave a journal whose files are missing or short.
-bool has_work_files(const Entry& entry, const Planner& planner, const ResultOffsets& offsets) {
+bool has_work_files(const Entry& entry, const Planner& planner, const ResultOffsets& offsets,
+                    std::span<const Share> done) {
   const OutputPaths& paths = planner.paths();
   const ItemPlan plan = planner.plan(entry.item);
+  for (const auto& [stage, files] : plan.exports) {
+    if (!has_staged(paths, entry.item, plan, stage, done)) return false;
+  }
   std::uint64_t end = 0;
   for (const auto& [name, layout] : plan.images())
     end = std::max(end, StoredArray::for_result(layout, {}, offsets.at(name)).end_offset());
@@ -93,7 +133,7 @@ void refuse_foreign_files(const Batch& batch, const Planner& planner) {
     const fs::path path = planner.paths().result(entry.item);
     if (entry.state != Entry::State::pending) continue;
     if (is_foreign(path, is_result)) foreign.push_back(path);
-    std::ranges::copy(planner.foreign_pictures(entry.item), std::back_inserter(foreign));
+    std::ranges::copy(planner.foreign_files(entry.item), std::back_inserter(foreign));
   }
   if (foreign.empty()) return;
   throw JobError(
@@ -110,14 +150,16 @@ std::string unfinished_work(const Entry& entry, const std::string& stored, const
 std::optional<std::string> examine_journal(Entry& entry, const Shape& shape, const Planner& planner,
                                            const std::string& recipe) {
   std::vector<double> works;
+  std::vector<Share> done;
   const std::optional<Journal> journal =
       Journal::open(planner.paths().journal(entry.item), [&](const SlabRecord& record) {
+        done.push_back(record.share);
         works.push_back(record.share.pass < std::ssize(shape.passes) ? shape.work_of(record.share) : 0);
       });
   if (!journal) return std::nullopt;
   const std::string& stored = journal->header().recipe;
   if (stored == recipe) {
-    entry.resumes = has_work_files(entry, planner, journal->header().offsets);
+    entry.resumes = has_work_files(entry, planner, journal->header().offsets, done);
     entry.work_done = entry.resumes ? std::reduce(works.begin(), works.end()) : 0;
   } else if (!works.empty() && have_same_input(stored, recipe)) {
     return unfinished_work(entry, stored, recipe);
@@ -166,6 +208,7 @@ void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite) {
     if (entry.state != Entry::State::pending) continue;
     const std::string recipe = planner.recipe(entry.fingerprint, batch.batch_fingerprint);
     std::optional<std::string> conflict = examine_result(entry, planner.paths().result(entry.item), recipe);
+    examine_exports(entry, planner);
     if (entry.state == Entry::State::done) {
       Entry successor = entry;
       entry.has_successor = examine_unfinished(successor, batch, planner, recipe).has_value();
@@ -195,8 +238,8 @@ DiskNeed disk_need(const Batch& batch, const Planner& planner, int ranks) {
     if (entry.state == Entry::State::done) continue;
     std::uint64_t& own = temporary.emplace_back(job.compresses() ? shape.result_bytes : 0);
     if (entry.resumes) continue;  // its files have their room
-    const std::uint64_t freed = std::min(shape.result_bytes, entry.replaced_bytes);
-    need.results += shape.result_bytes - freed;
+    const std::uint64_t freed = std::min(shape.result_bytes + shape.export_bytes, entry.replaced_bytes);
+    need.results += shape.result_bytes + shape.export_bytes - freed;
     own += freed + (batch.has_journal(entry) ? shape.scratch_bytes + entry.inflated_bytes : 0);
   }
   std::ranges::sort(temporary, std::greater());

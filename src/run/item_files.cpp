@@ -7,6 +7,7 @@
 #include "io/hdf5_input.hpp"
 #include "plan/plain_copy.hpp"
 #include "resume/earlier_runs.hpp"
+#include "run/item_exports.hpp"
 #include "run/reporting.hpp"
 
 namespace tomobatch {
@@ -24,8 +25,12 @@ ResultTotals totals_of(const ItemPlan& plan, const Findings& findings) {
   return totals;
 }
 
+ItemExports exports_of(const Planner& planner, const Assignment& assignment, const ItemPlan& plan) {
+  return {planner.paths(), assignment.item, plan, assignment.kind != Assignment::Kind::whole};
+}
+
 void draw_previews(const Planner& planner, const Assignment& assignment, const ItemPlan& plan,
-                   const fs::path& partial) {
+                   const StoredArray& data) {
   const OutputPaths& paths = planner.paths();
   const Item& item = assignment.item;
   const bool is_whole = assignment.kind == Assignment::Kind::whole;
@@ -35,9 +40,8 @@ void draw_previews(const Planner& planner, const Assignment& assignment, const I
     const Layout& layout = plan.layout_before(stage);
     const ItemPlan::WorkFile file{ItemPlan::WorkFile::Kind::preview, stage};
     const fs::path copy = is_whole ? paths.temporary(item, file) : paths.work_file(item, file);
-    PlaneCutter image(
-        plan.is_copied(stage) ? StoredArray::for_result(layout, copy, 0) : open_hdf5_dataset(partial, "data").array,
-        layout.spacing, layout.domain);
+    PlaneCutter image(plan.is_copied(stage) ? StoredArray::for_result(layout, copy, 0) : data, layout.spacing,
+                      layout.domain);
     make_folders(paths.result(item).parent_path());
     preview->draw(image, planner.picture_files(item));
     if (is_whole) remove_tree(copy);
@@ -68,6 +72,7 @@ ResultOffsets prepare_item(const Planner& planner, const Item& item, const ItemP
       scratch.reserve();
       scratch.sync();
     }
+    ItemExports(paths, item, plan, true).prepare();
     ResultOffsets offsets = create_result(paths.partial(item), planner.result_header(item, plan, device));
     const File partial(paths.partial(item), File::Mode::write);
     partial.reserve();
@@ -87,25 +92,33 @@ fs::path sealed_path(const Planner& planner, const Item& item, const fs::path& p
 }
 
 void seal_result(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, const fs::path& partial,
-                 const Findings& findings, const std::string& device) {
+                 const Findings& findings, Device& device) {
   const Item& item = assignment.item;
   ResultTotals totals = totals_of(plan, findings);
   for (const auto& warnings : {plan.warnings, planner.job().warnings})
     totals.warnings.insert(totals.warnings.end(), warnings.begin(), warnings.end());
   finish_result(partial, totals);
-  draw_previews(planner, assignment, plan, partial);
-  store_panel(planner.paths(), item, partial, planner.recipe(plan.fingerprint, plan.batch_fingerprint),
+  // Two items may be sealed at once, beside the slabs under way.
+  const Compressors compressors{device.threads(), planner.job().memory_cap("host_memory").value_or(SIZE_MAX) / 8};
+  const ItemExports exports = exports_of(planner, assignment, plan);
+  exports.seal(findings, compressors);
+  const InputFile data = plan.keeps_data ? open_hdf5_dataset(partial, "data") : exports.last_staged(findings);
+  draw_previews(planner, assignment, plan, data.array);
+  store_panel(planner.paths(), item, partial, data, planner.recipe(plan.fingerprint, plan.batch_fingerprint),
               assignment.panel_side);
   const fs::path sealed = sealed_path(planner, item, partial);
-  if (sealed != partial) compress_result(partial, sealed, planner.result_header(item, plan, device), totals);
+  if (sealed != partial)
+    compress_result(partial, sealed, planner.result_header(item, plan, device.name()), totals, compressors);
   File(sealed, File::Mode::write).start_sync();
 }
 
-void name_result(const Planner& planner, const Item& item, const fs::path& sealed) {
+void name_result(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, const fs::path& sealed) {
+  const Item& item = assignment.item;
   const OutputPaths& paths = planner.paths();
   const fs::path result = paths.result(item);
   make_folders(result.parent_path());
   require_room_for_result(result);
+  exports_of(planner, assignment, plan).name();
   move_file(sealed, result);
   remove_tree(paths.temporary(item.name));
   if (!fs::exists(paths.folder(item))) return;
@@ -113,15 +126,14 @@ void name_result(const Planner& planner, const Item& item, const fs::path& seale
   remove_tree(paths.folder(item));
 }
 
-void publish_item(const Planner& planner, const Assignment& assignment, const ItemPlan& plan,
-                  const std::string& device) {
+void publish_item(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, Device& device) {
   const Item& item = assignment.item;
   plan.require_same_input(true);
   const fs::path partial = planner.paths().partial(item);
   seal_result(planner, assignment, plan, partial, assignment.findings, device);
   const fs::path sealed = sealed_path(planner, item, partial);
   File(sealed, File::Mode::write).sync();
-  name_result(planner, item, sealed);
+  name_result(planner, assignment, plan, sealed);
 }
 
 }  // namespace tomobatch

@@ -11,13 +11,12 @@ ResultOffsets prepare_item(const Planner& planner, const Item& item, const ItemP
 
 /// Completes a result whose data is all in `partial`, and draws its pictures. It is then at `sealed_path`.
 void seal_result(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, const fs::path& partial,
-                 const Findings& findings, const std::string& device);
+                 const Findings& findings, Device& device);
 fs::path sealed_path(const Planner& planner, const Item& item, const fs::path& partial);
-/// Gives a sealed and flushed result its name, and removes the item's other files.
-void name_result(const Planner& planner, const Item& item, const fs::path& sealed);
+/// Gives the exports their names, then the sealed and flushed result, and removes the item's other files.
+void name_result(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, const fs::path& sealed);
 
 /// Seals, flushes and names a large item's result.
-void publish_item(const Planner& planner, const Assignment& assignment, const ItemPlan& plan,
-                  const std::string& device);
+void publish_item(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, Device& device);
 
 }  // namespace tomobatch

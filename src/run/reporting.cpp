@@ -4,9 +4,11 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "io/hdf5_input.hpp"
 #include "io/interrupt.hpp"
 #include "pictures/panel.hpp"
 #include "pictures/report_page.hpp"
+#include "run/item_exports.hpp"
 
 namespace tomobatch {
 namespace {
@@ -18,9 +20,9 @@ std::string stamp_of(const std::string& recipe, Index side, const std::string& p
 
 }  // namespace
 
-std::string store_panel(const OutputPaths& paths, const Item& item, const fs::path& sealed, const std::string& recipe,
-                        Index side) {
-  std::string panel = make_panel(sealed, paths.result(item).parent_path(), side);
+std::string store_panel(const OutputPaths& paths, const Item& item, const fs::path& sealed, const InputFile& data,
+                        const std::string& recipe, Index side) {
+  std::string panel = make_panel(sealed, data, paths.result(item).parent_path(), side);
   make_folders(paths.panel(item).parent_path());
   write_file(paths.panel(item), stamp_of(recipe, side, panel) + panel);
   return panel;
@@ -39,7 +41,10 @@ void publish_report(const Batch& batch, const Planner& planner, std::span<const 
     std::string panel = stored.substr(std::min(stored.size(), hash_of("").size()));
     if (stored.starts_with(stamp_of(recipe, side, panel))) return panel;
     try {
-      return store_panel(paths, entry.item, paths.result(entry.item), recipe, side);
+      const fs::path result = paths.result(entry.item);
+      const InputFile data = planner.job().keeps_data() ? open_hdf5_dataset(result, "data")
+                                                        : last_exported(planner.plan(entry.item), result);
+      return store_panel(paths, entry.item, result, data, recipe, side);
     } catch (const ItemError& error) {
       return fmt::format("<p class=\"error\">{}</p>", html_text(error.what()));
     }

@@ -29,7 +29,7 @@ RunningGroup::RunningGroup(Device& device, const OutputPaths& paths, const ItemP
       pieces_(plan.group_pieces()) {
   for (Piece& piece : pieces_) addresses_.push_back(&piece);
   for (Index place = 0; place < std::ssize(pieces_); ++place) {
-    pieces_[place] = {.item = assignment.item.name,
+    pieces_[place] = {.item = assignment.item.input_name,
                       .volume = first_volume_ + place / plan.start.channels(),
                       .channel = place % plan.start.channels(),
                       .group = addresses_,
@@ -181,6 +181,10 @@ void RunningGroup::leave(int stage) {
     yields_[stage].merge(std::exchange(piece.yield, {}));
   }
   if (!plan_.is_copied(stage) || !pass_.stores) return;
+  if (const auto files = plan_.exports.find(stage); files != plan_.exports.end()) {
+    exported_.try_emplace(stage, device_, files->second.staged(yields_[stage]), pieces());
+    return;
+  }
   const std::optional<std::string> name = plan_.stages[stage]->traits().saves_as;
   Output& copy = outputs_.emplace_back(Output{name.value_or(""), {}, stage + 1});
   if (!name) copy.file = {WorkFile::Kind::preview, stage};
@@ -248,14 +252,18 @@ void RunningGroup::encode_output(Output& output, Findings& findings) {
       for (const Summary& slice : device_.summarize(slab, Field::uniform(1)))
         findings.summaries[output.image][key++] = slice;
     }
-    output.encoded.push_back(encode(device_, parts, array));
+    if (output.image != "data" || plan_.keeps_data) output.encoded.push_back(encode(device_, parts, array));
   }
   output.slabs.clear();
 }
 
 std::set<fs::path> RunningGroup::write(const fs::path& result, const ResultOffsets& offsets) {
   std::set<fs::path> written;
+  const bool in_slabs = assignment_.kind == Assignment::Kind::slab;
+  for (const auto& [stage, slab] : exported_)
+    written.merge(slab.write(device_, paths_.staged_export(assignment_.item, stage, in_slabs), in_slabs));
   for (const Output& output : outputs_) {
+    if (output.encoded.empty()) continue;
     const StoredArray array = array_of(output, result, offsets);
     const bool is_new = output.file && assignment_.kind == Assignment::Kind::whole;
     const File file(array.path, is_new ? File::Mode::create : File::Mode::write);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "plan/planner.hpp"
+#include "run/export_slab.hpp"
 #include "run/messages.hpp"
 
 namespace tomobatch {
@@ -77,6 +78,7 @@ class RunningGroup {
   std::vector<Index> finite_before_;  // for each piece, where the running stage may overflow
   std::map<int, Tally> yields_;
   std::vector<Output> outputs_;
+  std::map<int, ExportSlab> exported_;  // by stage
 };
 
 }  // namespace tomobatch

@@ -194,7 +194,7 @@ void RunningTask::seal_whole_item(Running& running) const {
     Findings& findings = running.outcome.record.findings;
     const fs::path partial = planner_.paths().temporary(running.assignment.item.name);
     running.outcome.warnings = findings.notes;
-    seal_result(planner_, running.assignment, running.plan, partial, findings, device_.name());
+    seal_result(planner_, running.assignment, running.plan, partial, findings, device_);
     findings = {.seconds = findings.seconds};
   } catch (const std::exception&) {
     record_failure(running.outcome);
@@ -242,7 +242,8 @@ double RunningTask::write() {
   };
   double seconds = write_whole_items();
   seconds += for_each_sound([&](Running& running) { File(sealed(running), File::Mode::write).sync(); });
-  seconds += for_each_sound([&](Running& running) { name_result(planner_, running.assignment.item, sealed(running)); });
+  seconds += for_each_sound(
+      [&](Running& running) { name_result(planner_, running.assignment, running.plan, sealed(running)); });
   return seconds + for_each_sound([&](Running& running) {
            const fs::path folder = paths.result(running.assignment.item).parent_path();
            if (folders.insert(folder).second) sync_folder(folder);
@@ -256,7 +257,7 @@ double RunningTask::do_chore() {
       running.outcome.offsets = prepare_item(planner_, chore.item, running.plan, device_.name());
     } else {
       running.outcome.warnings = chore.findings.notes;
-      publish_item(planner_, chore, running.plan, device_.name());
+      publish_item(planner_, chore, running.plan, device_);
       running.outcome.record.findings.seconds = chore.findings.seconds;
     }
   });

@@ -14,7 +14,7 @@ void run_split_pass(RunContext& context, Team& team, const Planner& planner, con
   const OutputPaths& paths = planner.paths();
   const Share& share = assignment.share;
   const Pass pass = share.pass_in(plan);
-  Piece piece{.item = assignment.item.name, .volume = share.groups.first, .wanted = share.slices};
+  Piece piece{.item = assignment.item.input_name, .volume = share.groups.first, .wanted = share.slices};
   RunningGroup::brief(paths, plan, assignment, pass.overlapping.value(), piece);
   const StoredArray input = RunningGroup::input_of(paths, plan, assignment);
 

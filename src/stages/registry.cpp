@@ -25,7 +25,8 @@ const std::vector<StageType>& stage_types() {
                                             fill_type(),
                                             save_type(),
                                             compare_type(),
-                                            preview_type()};
+                                            preview_type(),
+                                            export_type()};
   return types;
 }
 

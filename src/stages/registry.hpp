@@ -22,6 +22,7 @@ StageType fill_type();
 StageType save_type();
 StageType compare_type();
 StageType preview_type();
+StageType export_type();
 
 const std::vector<StageType>& stage_types();
 /// Throws JobError with the nearest name.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "io/image_file.hpp"
 #include "io/result_file.hpp"
 #include "pictures/preview.hpp"
 #include "stages/piece.hpp"
@@ -47,6 +48,9 @@ struct StageTraits {
   /// The name under which the data at this point is stored in the result.
   std::optional<std::string> saves_as;
   std::optional<Preview> preview;
+  /// The range of its integers is its yield. If it `converts_last`, that is known only when all volumes have passed.
+  std::optional<ImageFile> exports;
+  bool converts_last = false;
 
   /// The stage's name, if finite values can leave it as others. The run then reports that: as a warning, or as the
   /// item's error if the stage projects, since that spreads them over the whole image.

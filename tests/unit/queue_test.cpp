@@ -5,7 +5,7 @@
 
 #include "cpu/cpu_device.hpp"
 #include "cpu/planar_projector.hpp"
-#include "io/nifti.hpp"
+#include "io/image_file.hpp"
 #include "mpi/world.hpp"
 #include "plan/teams.hpp"
 #include "resume/earlier_runs.hpp"
@@ -88,8 +88,10 @@ class QueueTest : public InFolder {
   QueueTest() {
     for (const auto& [name, slices] : {std::pair("large", 10), {"a", 1}, {"b", 1}, {"c", 1}}) {
       const Layout layout{.extent = {8, 8, slices}, .affine = InputFile().affine};
-      write_nifti(folder_ / fmt::format("{}.nii", name), layout,
-                  [](Index slice) { return std::vector<float>(64, slice); });
+      ThreadPool alone(1);
+      const auto path_of = [path = folder_ / fmt::format("{}.nii", name)](Index) { return path; };
+      ImageFile{.layout = layout}.publish(
+          path_of, [](Index slice) { return std::vector<float>(64, slice); }, alone);
     }
     write_file(
         folder_ / "job.yaml",

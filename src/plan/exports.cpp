@@ -1,0 +1,83 @@
+#include "plan/exports.hpp"
+
+#include <fmt/format.h>
+
+#include "core/error.hpp"
+#include "plan/items.hpp"
+
+namespace tomobatch {
+namespace {
+
+void require_free_place(const fs::path& path, const fs::path& directory) {
+  std::error_code ignored;
+  const fs::path real = fs::weakly_canonical(path.parent_path(), ignored);
+  if (!is_below(directory, path) || (!real.empty() && !is_below(directory, real / path.filename()))) {
+    throw JobError(fmt::format("{} lies outside the output directory. Name a file below it, such as {{item}}/x.nii",
+                               (real / path.filename()).string()));
+  }
+  const fs::path top = *path.lexically_relative(directory).begin();
+  if (top == ".work" || top == ".cards" || top == ".lock" || top.string().starts_with(".cohort"))
+    throw JobError(fmt::format("{} is the run's own. Choose another folder", (directory / top).string()));
+}
+
+}  // namespace
+
+Export::Export(const Settings& settings, const StageTraits& traits, const Templates& templates,
+               const fs::path& directory, const std::string& item)
+    : image_(traits.exports.value()), converts_last_(traits.converts_last) {
+  image_.signature = signature_for(item);
+  const std::string typed = expand_path(settings.text("file"));
+  const std::size_t first = std::min(typed.find('?'), typed.size());
+  marks_ = typed.substr(first, typed.find_first_not_of('?', first) - first);
+  const std::string place = settings.place("file") + ": ";
+  try {
+    // A ? that a template brings is a letter like any other.
+    after_ = templates.fill(typed.substr(first + marks_.size()));
+    before_ = (directory / (templates.fill(typed.substr(0, first)) + marks_)).lexically_normal();
+    before_.resize(before_.size() - marks_.size());
+    if (after_.find('/') != std::string::npos) throw JobError("a template after the ? has a slash. Put it before them");
+    require_free_place(pattern(), directory);
+  } catch (const JobError& error) {
+    throw JobError(place + error.what());
+  } catch (const MismatchError& error) {
+    throw MismatchError(place + error.what());
+  } catch (const ItemError& error) {
+    throw ItemError(place + error.what());
+  }
+}
+
+ImageFile Export::image(const Tally& yield) const {
+  ImageFile image = image_;
+  image.range = {yield.low, yield.high};
+  return image;
+}
+
+ImageFile Export::staged(const Tally& yield) const {
+  ImageFile plain = image(yield);
+  if (!is_staged_as_it_is()) plain.format = ImageFile::Format::nifti;
+  if (converts_last_) plain.integers.reset();
+  return plain;
+}
+
+fs::path Export::path_of(Index file) const { return before_ + numbered(marks_, file) + after_; }
+
+Index Export::files_touched() const {
+  Index end = files();
+  while (!marks_.empty() && is_own(end)) ++end;
+  return end;
+}
+
+bool Export::is_taken(Index file) const {
+  std::error_code error;
+  const bool exists = fs::exists(fs::symlink_status(path_of(file), error));
+  return exists ? !is_own(file) : error == std::errc::not_a_directory;
+}
+
+bool Export::is_complete() const {
+  for (Index file = 0; file < files(); ++file) {
+    if (!is_own(file) || !image_.is_whole(path_of(file))) return false;
+  }
+  return true;
+}
+
+}  // namespace tomobatch
