@@ -16,7 +16,7 @@ include(Dependencies)
 
 # From the lowest level to the highest; scripts/check-includes holds each folder to the levels below it.
 foreach(folder src/core src/geometry src/backend src/cpu cuda src/partition src/solvers src/algorithms src/io mpi src/pictures
-    src/stages src/job src/plan src/resume src/run src/app)
+    src/report src/stages src/job src/plan src/resume src/run src/app)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,6 +1,7 @@
 #include "io/csv.hpp"
 
 #include <csv.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <memory>
@@ -54,6 +55,12 @@ CsvRecords parse_csv(std::string_view text, char separator) {
                         csv_fini(&parser, cell, end, &found) == 0;
   if (!is_whole && csv_error(&parser) != CSV_EPARSE) throw std::bad_alloc();
   return {std::move(found.records), is_whole ? std::nullopt : std::optional(found.open.number)};
+}
+
+std::string as_utf8(std::string_view text) {
+  std::string valid;
+  utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(valid));
+  return valid;
 }
 
 std::string csv_line(const std::vector<std::string>& cells) {

@@ -19,6 +19,9 @@ struct CsvRecords {
 /// Splits text with plain newlines, and drops the blanks around each cell.
 CsvRecords parse_csv(std::string_view text, char separator);
 
+/// With U+FFFD in place of bytes that are no UTF-8, as those of a file's name may be.
+std::string as_utf8(std::string_view text);
+
 /// A record of RFC 4180 with its line end. Only the cells that need quotes get them.
 std::string csv_line(const std::vector<std::string>& cells);
 

@@ -214,7 +214,8 @@ ResultInfo read_result(const fs::path& path) {
                   .min = number(data, "min").value_or(NAN),
                   .max = number(data, "max").value_or(NAN),
                   .mean = number(data, "mean").value_or(NAN),
-                  .seconds = number(file.root(), "seconds").value_or(0)};
+                  .seconds = number(file.root(), "seconds").value_or(0),
+                  .weight = number(file.root(), "weight")};
   for (const char* name : {"rmse", "psnr", "ssim"}) {
     if (const std::optional<double> score = number(data, name)) info.scores.emplace_back(name, *score);
   }
@@ -229,6 +230,24 @@ std::vector<double> read_middle_line(const fs::path& path, const std::string& ta
   std::vector<hsize_t> others(sizes.size());
   if (sizes.size() > 1) others.end()[-2] = sizes.end()[-2] / 2;
   return file.line_of(dataset, others);
+}
+
+std::optional<double> read_last_residual(const fs::path& path) {
+  const Document file(path, Document::Mode::read);
+  if (!file.has("residual")) return std::nullopt;
+  const Handle dataset = file.object("residual");
+  const std::vector<hsize_t> sizes = file.sizes_of(dataset);
+  if (sizes.size() < 2) return std::nullopt;
+  const hsize_t lines = std::reduce(sizes.begin(), sizes.end() - 1, hsize_t{1}, std::multiplies());
+  double squares = 0;
+  std::vector<hsize_t> at(sizes.size() - 1);
+  for (hsize_t line = 0; line < lines; ++line) {
+    for (hsize_t axis = at.size(), rest = line; axis-- > 0; rest /= sizes[axis]) at[axis] = rest % sizes[axis];
+    std::vector<double> norms = file.line_of(dataset, at);
+    std::erase_if(norms, [](double norm) { return std::isnan(norm); });  // after an early stop
+    if (!norms.empty()) squares += norms.back() * norms.back();
+  }
+  return std::sqrt(squares);
 }
 
 std::string job_behind(const fs::path& path, const std::string& dataset) {

@@ -80,6 +80,7 @@ struct ResultInfo {
   double mean = 0;
   std::vector<std::pair<std::string, double>> scores;
   double seconds = 0;
+  std::optional<double> weight;
 };
 
 /// Of an HDF5 file.
@@ -90,6 +91,9 @@ ResultInfo read_result(const fs::path& path);
 /// The line of a table along its last axis, in the middle of the axis before and at the start of the others. Empty if
 /// there is no such table.
 std::vector<double> read_middle_line(const fs::path& path, const std::string& table);
+
+/// The norm over all slices of each one's last residual. Nothing if no solver stored any.
+std::optional<double> read_last_residual(const fs::path& path);
 
 /// The job that made an image of a result or of a merged file; empty for any other dataset.
 std::string job_behind(const fs::path& path, const std::string& dataset);

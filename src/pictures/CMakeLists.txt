@@ -1,3 +1,3 @@
 tomobatch_library(pictures
-  SOURCES colours.cpp panel.cpp picture_files.cpp planes.cpp preview.cpp report_page.cpp
+  SOURCES colours.cpp picture_files.cpp planes.cpp preview.cpp
   USES io)

@@ -188,6 +188,7 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
   guard.check_exports();
   std::ranges::copy(warnings.lines(false), std::back_inserter(batch.warnings));
   if (!mismatch.empty() && batch.count(Entry::State::pending) == 0) throw JobError(mismatch);
+  batch.reads_results_table = guard.reads_results_table();
   batch.batch_fingerprint = fingerprint_of_all(batch);
   if (!batch.batch_fingerprint.empty() && kinds.size() > 1)
     throw JobError(planner.job().file.string() +

@@ -74,6 +74,7 @@ struct Batch {
   std::vector<std::string> warnings;
   std::string batch_fingerprint;  // the fingerprint of all items, if a stage spans the batch
   bool starts_over = false;
+  bool reads_results_table = false;  // which is then not replaced
 
   Index count(Entry::State state) const { return std::ranges::count(entries, state, &Entry::state); }
   const Shape& shape_of(const Entry& entry) const { return shapes[entry.shape]; }

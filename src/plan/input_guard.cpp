@@ -63,6 +63,7 @@ void InputGuard::protect(const fs::path& input) {
   fs::path path = input;
   for (int links = 0; links <= kMostLinks && !not_a_link; ++links) {
     const fs::path entry = entry_of(path);
+    if (entry == paths.results_table()) reads_results_table_ = true;
     if (outputs_.contains(entry) || entry == paths.batch_tallies() || is_below(paths.work(), entry) ||
         is_below(paths.panel({}).parent_path(), entry))
       refuse_replacing(input);

@@ -15,6 +15,8 @@ class InputGuard {
   /// Knows the results, and the files that the job itself names.
   InputGuard(const Planner& planner, const std::vector<Item>& items);
 
+  bool reads_results_table() const { return reads_results_table_; }
+
   /// Adds all that the item reads. Throws ItemError if its header cannot be read.
   void add_input(const Item& item);
   /// Its pictures and exports.
@@ -29,6 +31,7 @@ class InputGuard {
   [[noreturn]] void refuse_replacing(const fs::path& input) const;
 
   const Planner& planner_;
+  bool reads_results_table_ = false;
   std::map<fs::path, fs::path> real_folders_;
   std::map<std::string, std::string> outputs_;  // with what each is; of pictures, those that exist or may collide
   std::set<std::string> output_folders_;

@@ -9,9 +9,10 @@
 #include "core/text.hpp"
 #include "io/file_pattern.hpp"
 #include "io/index_file.hpp"
-#include "pictures/report_page.hpp"
 #include "plan/output_paths.hpp"
 #include "plan/pooled_frames.hpp"
+#include "report/report_page.hpp"
+#include "report/results_csv.hpp"
 
 namespace tomobatch {
 namespace {
@@ -171,6 +172,7 @@ bool is_below(const fs::path& folder, const fs::path& path) {
 }
 
 bool is_output_in(const fs::path& directory, const fs::path& path) {
+  if (path.filename() == "results.csv") return is_below(directory, real_place_of(path)) && is_results_csv(path);
   const std::string extension = to_lower(path.extension().string());
   const bool may_be_hdf5 = extension == ".h5" || extension == ".hdf5" || extension == ".nxs";
   const bool may_be_export = ImageFile::format_of(path.filename()).has_value();

@@ -13,7 +13,7 @@ OpenedInput read_header(const Job& job, const Item& item) {
     const fs::path name = path.filename();
     const fs::path result = OutputPaths(job.directory).result(item);
     const bool has_such_name = name == result.filename() || name == "index.h5" || name == "report.html" ||
-                               name.extension() == ".png" ||
+                               name == "results.csv" || name.extension() == ".png" ||
                                (job.output.has("merged") && name == job.output.text("merged"));
     return (has_such_name || (may_hold_exports && signature_in(path) == signature_for(item.input_name))) &&
            is_output_in(job.directory, path);

@@ -14,6 +14,7 @@ class OutputPaths {
   fs::path result(const Item& item) const { return directory_ / (item.name + ".h5"); }
   fs::path index() const { return directory_ / "index.h5"; }
   fs::path report() const { return directory_ / "report.html"; }
+  fs::path results_table() const { return directory_ / "results.csv"; }
   /// A preview's name goes behind it.
   std::string picture_prefix(const Item& item) const { return directory_ / (item.name + "_"); }
   fs::path panel(const Item& item) const { return directory_ / ".cards" / hash_of(item.name); }

@@ -1,7 +1,7 @@
 #include "run/scheduler.hpp"
 
 #include "core/error.hpp"
-#include "pictures/panel.hpp"
+#include "report/panel.hpp"
 #include "resume/earlier_runs.hpp"
 
 namespace tomobatch {

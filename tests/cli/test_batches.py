@@ -57,7 +57,7 @@ def test_a_slow_rank_gets_less_of_the_work(work):
     items_of = collections.Counter(
         rank
         for rank, call, _, path in work.trace()
-        if call == "rename" and "index" not in path and "report" not in path
+        if call == "rename" and not any(name in path for name in ["index", "report", "results"])
     )
     assert items_of[0] + items_of[1] == 40
     assert 1 <= items_of[1] <= 10
@@ -70,8 +70,8 @@ def test_small_items_of_one_shape_share_a_slab(work):
     assert "up to 30 whole volumes" in tomobatch("check", work.job_file)
     work.run(faults=work.tracing())
     assert (
-        sum(call == "sync" and path == str(work.out) for _, call, _, path in work.trace()) == 3
-    )  # the items, the index, the report
+        sum(call == "sync" and path == str(work.out) for _, call, _, path in work.trace()) == 5
+    )  # the items, the index, the report, the table and its hash
 
 
 def test_index_merged_file_and_compression_survive_a_move(work):

@@ -2,7 +2,6 @@
 
 import base64
 import io
-from html.parser import HTMLParser
 
 import h5py
 import nibabel
@@ -11,6 +10,7 @@ import pytest
 import tifffile
 from harness import colour_array, random_array, tomobatch
 from PIL import Image
+from report_files import Report
 
 AFFINE = np.array([[0, -1.5, 0, 30], [1, 0, 0, -20], [0, 0, 2.5, 7], [0, 0, 0, 1]])
 
@@ -22,20 +22,6 @@ def picture(path):
 
 def grey(values, low, high):
     return np.clip((values - low) / (high - low), 0, 1) * 255
-
-
-class Report(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.text, self.tags, self.sources = "", set(), []
-        self.feed(path.read_text(errors="replace"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ["src", "href"]]
-
-    def handle_data(self, text):
-        self.text += text + "\n"
 
 
 def test_the_default_preview_has_the_middle_planes_at_their_true_aspect(both):
@@ -115,8 +101,8 @@ def test_the_report_shows_each_item_and_keeps_names_as_text(work):
         "done in",
     ]
     assert [fact for fact in facts if fact not in report.text] == []
-    assert "script" not in report.tags
-    (source,) = report.sources
+    assert [report.tags.count(tag) for tag in ["script", "img"]] == [1, 1]
+    (source,) = (source for source in report.sources if not source.startswith("#"))
     embedded = picture(io.BytesIO(base64.b64decode(source.removeprefix("data:image/png;base64,"))))
     np.testing.assert_array_equal(embedded, picture(work.out / f"{odd}_preview.png"))
     for path in [work.out / "report.html", *work.out.glob(".cards/*")]:

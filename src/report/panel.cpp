@@ -1,21 +1,24 @@
-#include "pictures/panel.hpp"
+#include "report/panel.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cereal/external/base64.hpp>
+#include <numeric>
 
 #include "core/text.hpp"
 #include "io/result_file.hpp"
 #include "pictures/colours.hpp"
+#include "report/chart.hpp"
+#include "report/html.hpp"
 
 namespace tomobatch {
 namespace {
 
 constexpr std::size_t kMostPictures = 4;
 constexpr std::uint64_t kMostHeldBytes = 2 << 20;
-constexpr Index kChartHeight = 100;
+constexpr int kPanelChartWidth = 260;
+constexpr int kPanelChartHeight = 160;  // that of the pictures in page.css
 
 /// A small image in one read, in place of one for each line that a panel samples.
 class HeldBytes final : public ByteSource {
@@ -41,52 +44,47 @@ class HeldBytes final : public ByteSource {
   std::shared_ptr<std::vector<std::byte>> bytes_;
 };
 
-std::string figure(const std::string& content, const std::string& caption) {
-  return fmt::format("<figure>{}<figcaption>{}</figcaption></figure>", content, html_text(caption));
-}
-
 std::string image(const Picture& picture, const std::string& caption) {
-  const std::string png = encode_png(picture);
-  return figure(fmt::format(R"(<img loading="lazy" alt="{}" src="data:image/png;base64,{}">)", html_text(caption),
-                            cereal::base64::encode(reinterpret_cast<const unsigned char*>(png.data()), png.size())),
-                caption);
+  return html_figure(fmt::format(R"(<img loading="lazy" alt="{}" src="data:image/png;base64,{}">)", html_text(caption),
+                                 base64_of(encode_png(picture))),
+                     caption);
 }
 
-/// `heights` run from 0 to 1.
-std::string chart(const std::vector<double>& heights, bool filled, const std::string& caption) {
-  const auto y = [](double height) { return std::lround(kChartHeight * (1 - height)); };
-  std::string path = fmt::format("M0 {}", filled ? kChartHeight : y(heights[0]));
-  for (std::size_t i = filled ? 0 : 1; i < heights.size(); ++i)
-    path += filled ? fmt::format("V{}h1", y(heights[i])) : fmt::format(" {} {}", i, y(heights[i]));
-  if (filled) path += fmt::format("V{}", kChartHeight);
-  return figure(fmt::format(R"(<svg class="{}" viewBox="0 0 {} {}" preserveAspectRatio="none"><path d="{}"/></svg>)",
-                            filled ? "bars" : "curve", heights.size() - (filled ? 0 : 1), kChartHeight, path),
-                caption);
-}
-
-std::string residual_chart(std::vector<double> norms, Index points) {
+std::string residual_chart(std::vector<double> norms, Index most_points) {
   norms.erase(std::ranges::find_if(norms, [](double norm) { return !std::isfinite(norm); }), norms.end());
   if (norms.size() < 2) return "";
+  const Index iterations = std::ssize(norms) - 1;
   const double most = std::max<double>(std::ranges::max(norms), FLT_MIN);
   const double least = std::clamp(std::ranges::min(norms), 1e-9 * most, 0.5 * most);
-  std::vector<double> heights(std::min<Index>(points, std::ssize(norms)));
-  for (std::size_t i = 0; i < heights.size(); ++i)
-    heights[i] = std::log(std::max(least, norms[i * (norms.size() - 1) / (heights.size() - 1)]) / least) /
-                 std::log(most / least);
-  return chart(heights, false,
-               fmt::format("residual, {:.3g} to {:.3g} in {}", norms.front(), norms.back(),
-                           count_of(std::ssize(norms) - 1, "iteration")));
+  std::vector<Chart::Point> points(std::min(most_points, iterations + 1));
+  for (Index i = 0; i < std::ssize(points); ++i) {
+    const Index iteration = i * iterations / (std::ssize(points) - 1);
+    points[i] = {static_cast<double>(iteration), std::max(least, norms[iteration])};
+  }
+  Chart chart(kPanelChartWidth, kPanelChartHeight,
+              Axis::over("iteration", Axis::Scale::linear, 0, static_cast<double>(iterations),
+                         static_cast<int>(std::min<Index>(5, iterations))),
+              Axis::around("residual", Axis::Scale::log, least, most, 5));
+  chart.add_curve(points);
+  return html_figure(chart.svg(), fmt::format("middle slice: {:.3g} to {:.3g} in {}", norms.front(), norms.back(),
+                                              count_of(iterations, "iteration")));
 }
 
 /// By the square root, or the air would dwarf all else.
 std::string histogram_chart(const std::vector<double>& counts, Index bars, const std::string& title, double low,
                             double high) {
+  const double all = std::reduce(counts.begin(), counts.end());
+  if (all == 0 || !std::isfinite(high - low)) return "";
   const Index each = ceil_div(std::ssize(counts), bars);
-  std::vector<double> heights(ceil_div(std::ssize(counts), each));
-  for (Index bin = 0; bin < std::ssize(counts); ++bin) heights[bin / each] += counts[bin];
-  const double most = std::max(1.0, std::ranges::max(heights));
-  for (double& height : heights) height = std::sqrt(height / most);
-  return chart(heights, true, fmt::format("{}, {:.4g} to {:.4g}", title, low, high));
+  std::vector<double> percents(ceil_div(std::ssize(counts), each));
+  for (Index bin = 0; bin < std::ssize(counts); ++bin) percents[bin / each] += 100 * counts[bin] / all;
+  const double most = std::ranges::max(percents);
+  Axis shares{"% of voxels (root)", Axis::Scale::root, 0, most};
+  for (const double share : {0.0, most / 9, 4 * most / 9, most})
+    shares.ticks.push_back({share, short_number(share, share < 10 ? 1 : share < 99 ? 2 : 3)});
+  Chart chart(kPanelChartWidth, kPanelChartHeight, Axis::over("value", Axis::Scale::linear, low, high, 5), shares);
+  chart.add_bars(percents);
+  return html_figure(chart.svg(), fmt::format("{}, {:.4g} to {:.4g}", title, low, high));
 }
 
 /// Of lines that are spread over the first volume.
@@ -110,13 +108,16 @@ std::vector<double> sampled_histogram(const StoredArray& array, Index bars, cons
   return counts;
 }
 
-std::string pictures_of(const InputFile& data, const ResultInfo& result, const fs::path& folder, Index side) {
+std::string previews_of(const ResultInfo& result, const fs::path& folder, Index side) {
   std::string html;
   for (const std::string& name : std::span(result.pictures).first(std::min(kMostPictures, result.pictures.size()))) {
     if (const std::optional<Picture> picture = decode_png(read_file(folder / name).value_or("")))
       html += image(shrink(*picture, 4 * side, 3 * side / 2), name);
   }
-  if (!html.empty()) return html;
+  return html;
+}
+
+std::string middle_planes_of(const InputFile& data, const ResultInfo& result, Index side) {
   PlaneCutter cutter(data.array, data.spacing, result.holds_projections ? Domain::projections : Domain::volume);
   const std::vector<Plane> planes = cutter.middle_planes({}, side);
   const Interval<double> range = range_of(planes);
@@ -126,16 +127,18 @@ std::string pictures_of(const InputFile& data, const ResultInfo& result, const f
   return image(arrange(pictures, 3, 2), planes.size() > 1 ? "middle planes" : "the image");
 }
 
-}  // namespace
-
-std::string html_text(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    const bool is_markup = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    escaped += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
-  }
-  return escaped;
+std::string text_of_panel(const ResultInfo& result, const InputFile& data) {
+  std::vector<std::string> facts{
+      fmt::to_string(fmt::join(data.shape, " x ")),
+      fmt::format("min {:.4g}, max {:.4g}, mean {:.4g}", result.min, result.max, result.mean)};
+  if (!result.centers.empty()) facts.push_back(fmt::format("center {:.6g}", fmt::join(result.centers, ", ")));
+  for (const auto& [name, score] : result.scores) facts.push_back(fmt::format("{} {:.4g}", name, score));
+  std::string html = html_paragraph("note", join(facts, " · "));
+  for (const std::string& warning : result.warnings) html += html_paragraph("warning", warning);
+  return html;
 }
+
+}  // namespace
 
 Index panel_side_for(Index items) { return items <= 100 ? 160 : items <= 1000 ? 64 : 32; }
 
@@ -145,16 +148,10 @@ std::string make_panel(const fs::path& result_path, InputFile data, const fs::pa
     data.array.open_values = [held = HeldBytes(data.array)] { return std::make_unique<HeldBytes>(held); };
   const Index bars = std::min<Index>(side, 64);
 
-  std::vector<std::string> facts{
-      fmt::to_string(fmt::join(data.shape, " x ")),
-      fmt::format("min {:.4g}, max {:.4g}, mean {:.4g}", result.min, result.max, result.mean)};
-  if (!result.centers.empty()) facts.push_back(fmt::format("center {}", fmt::join(result.centers, ", ")));
-  for (const auto& [name, score] : result.scores) facts.push_back(fmt::format("{} {:.4g}", name, score));
-  std::string html = fmt::format("<p>{}</p>", html_text(join(facts, " · ")));
-  for (const std::string& warning : result.warnings)
-    html += fmt::format(R"(<p class="warning">{}</p>)", html_text(warning));
-
-  html += pictures_of(data, result, folder, side) + residual_chart(read_middle_line(result_path, "residual"), bars);
+  const std::string previews = previews_of(result, folder, side);
+  std::string html = text_of_panel(result, data);
+  html += previews.empty() ? middle_planes_of(data, result, side) : previews;
+  html += residual_chart(read_middle_line(result_path, "residual"), bars);
   const std::vector<double> before = read_middle_line(result_path, "equalize/histogram");
   const std::vector<double> edges = before.empty() ? before : read_middle_line(result_path, "equalize/edges");
   if (!before.empty() && !edges.empty())

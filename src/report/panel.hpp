@@ -5,9 +5,6 @@
 
 namespace tomobatch {
 
-/// Anything as plain text in HTML, also within an attribute's quotes.
-std::string html_text(std::string_view text);
-
 /// How many pixels a side the planes of each panel get, so that a report of this many items stays quick.
 Index panel_side_for(Index items);
 
