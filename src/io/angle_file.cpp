@@ -114,15 +114,15 @@ bool has_row_numbers(const std::vector<Row>& rows) {
 }
 
 /// Nothing if the name is that of another kind of file.
-std::optional<StoredNumbers> numbers_in_hdf5(const fs::path& name) {
+std::optional<NumberFile> numbers_in_hdf5(const fs::path& name) {
   const auto [path, inner] = FileName::of(name);
   try {
     if (!is_hdf5(path) && inner.empty()) return std::nullopt;
     if (!is_hdf5(path)) refuse_file(path, fmt::format("it is not an HDF5 file, so it has no {}. Leave :: out", inner));
-    StoredNumbers numbers = read_hdf5_numbers(path, inner);
-    if (!std::ranges::all_of(numbers.values, [](double value) { return std::isfinite(value); }))
+    NumberFile stored = read_hdf5_numbers(path, inner);
+    if (!std::ranges::all_of(stored.numbers, [](double value) { return std::isfinite(value); }))
       refuse_file(name, "not all its numbers are finite");
-    return numbers;
+    return stored;
   } catch (const ItemError& error) {
     throw JobError(error.what());
   }
@@ -131,10 +131,10 @@ std::optional<StoredNumbers> numbers_in_hdf5(const fs::path& name) {
 }  // namespace
 
 NumberFile read_angles(const fs::path& name) {
-  if (std::optional<StoredNumbers> stored = numbers_in_hdf5(name)) {
-    if (stored->values.empty() || (stored->columns != 1 && stored->columns != stored->values.size()))
+  if (std::optional<NumberFile> stored = numbers_in_hdf5(name)) {
+    if (stored->numbers.empty() || (stored->columns != 1 && stored->columns != stored->numbers.size()))
       throw JobError(name.string() + ": it is no list of angles");
-    return {stored->values, stored->were_radians, stored->files};
+    return *stored;
   }
   std::vector<Row> rows = rows_of(name);
   if (rows.empty()) throw JobError(name.string() + ": it holds no angles. Write one number on each line");
@@ -151,15 +151,15 @@ NumberFile read_angles(const fs::path& name) {
     if (rows.size() > 1 && row.fields.size() > 1)
       throw JobError(place_of(name, row) + " has several columns. Keep only that of the angles");
   }
-  return {angles, false, {name}};
+  return {.numbers = angles, .files = {name}};
 }
 
 NumberFile read_rows(const fs::path& path, std::size_t columns) {
-  if (std::optional<StoredNumbers> stored = numbers_in_hdf5(path)) {
-    if (stored->values.empty() || stored->columns != columns)
+  if (std::optional<NumberFile> stored = numbers_in_hdf5(path)) {
+    if (stored->numbers.empty() || stored->columns != columns)
       throw JobError(
           fmt::format("{}: its rows have {} numbers in place of {}", path.string(), stored->columns, columns));
-    return {stored->values, false, stored->files};
+    return *stored;
   }
   std::vector<double> numbers;
   for (const Row& row : rows_of(path)) {
@@ -172,7 +172,7 @@ NumberFile read_rows(const fs::path& path, std::size_t columns) {
   }
   if (numbers.empty())
     throw JobError(fmt::format("{}: it holds no numbers. Write {} on each line", path.string(), columns));
-  return {numbers, false, {path}};
+  return {.numbers = numbers, .columns = columns, .files = {path}};
 }
 
 }  // namespace tomobatch

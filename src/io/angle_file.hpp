@@ -1,16 +1,8 @@
 #pragma once
 
-#include <vector>
-
-#include "io/file.hpp"
+#include "io/number_file.hpp"
 
 namespace tomobatch {
-
-struct NumberFile {
-  std::vector<double> numbers;
-  bool were_radians = false;  // by the file's own word, and are now degrees
-  std::vector<fs::path> files;
-};
 
 /// The numbers of a text file that has them in one column or on one line, perhaps with titles, comments, blank lines
 /// and a column that counts; or those of an HDF5 dataset or scan. Throws JobError with the line for anything that could

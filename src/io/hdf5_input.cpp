@@ -99,7 +99,7 @@ InputFile open_hdf5(const fs::path& path, const std::string& inner, Role role) {
   return input;
 }
 
-StoredNumbers read_hdf5_numbers(const fs::path& path, const std::string& inner) {
+NumberFile read_hdf5_numbers(const fs::path& path, const std::string& inner) {
   const Document file(path, Document::Mode::read);
   if (inner.empty() || file.has(inner, H5I_GROUP)) {
     InputFile scan = open_hdf5(path, inner);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/input_file.hpp"
+#include "io/number_file.hpp"
 
 namespace tomobatch {
 
@@ -14,12 +15,6 @@ InputFile open_hdf5(const fs::path& path, const std::string& inner = "", Role ro
 InputFile open_hdf5_dataset(const fs::path& path, const std::string& name);
 
 /// The numbers of a small dataset, or the angles of a scan.
-struct StoredNumbers {
-  std::vector<double> values;
-  std::size_t columns = 1;
-  bool were_radians = false;  // by their own unit, and are now degrees
-  std::vector<fs::path> files;
-};
-StoredNumbers read_hdf5_numbers(const fs::path& path, const std::string& inner);
+NumberFile read_hdf5_numbers(const fs::path& path, const std::string& inner);
 
 }  // namespace tomobatch
