@@ -119,24 +119,24 @@ double first_pitch(const NxScan& scan, const std::optional<Length>& pitch) {
 void read_nexus_pitch(const Document& file, const NxScan& scan, const Groups& samples, InputFile& input) {
   std::array<double, 3> first{1, 1, 1};
   std::array<double, 2> camera{};
+  std::array<std::optional<Length>, 2> at_camera;
   std::array<std::optional<Length>, 2> at_sample;
   for (const int axis : {0, 1}) {
     const std::string field = fmt::format("{}_pixel_size", "xy"[axis]);
-    const std::optional<Length> own = read_length(file, fmt::format("{}/{}", scan.detector, field), input);
+    const std::optional<Length>& own = at_camera[axis] = read_length(file, scan.detector + "/" + field, input);
     if (const std::optional<std::string> name = field_in(file, samples, field))
       at_sample[axis] = read_length(file, *name, input);
     first[axis] = first_pitch(scan, own);
     camera[axis] = own ? own->millimetres : 0;
   }
   for (const int axis : {0, 1}) {
-    const std::string field = fmt::format("{}_pixel_size", "xy"[axis]);
     std::optional<Length> pitch = at_sample[axis] ? at_sample[axis] : at_sample[1 - axis];
     if (pitch) input.detector_pitch = camera;
-    if (!pitch && camera[axis] > 0) pitch = read_length(file, fmt::format("{}/{}", scan.detector, field), input);
+    if (!pitch) pitch = at_camera[axis];
     if (!pitch) continue;
     if (pitch->unit.empty())
-      input.warnings.push_back(
-          fmt::format("{}: its {} has no known unit, and is taken as millimetres", input.path.string(), field));
+      input.warnings.push_back(fmt::format("{}: its {}_pixel_size has no known unit, and is taken as millimetres",
+                                           input.path.string(), "xy"[axis]));
     input.set_spacing(axis, pitch->millimetres);
   }
   // An entry that was refused then has no earlier result.
