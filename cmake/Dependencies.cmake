@@ -31,5 +31,7 @@ endfunction()
 tomobatch_find_plain(nifti nifti2_io.h nifti2 znz)
 tomobatch_find_plain(csv csv.h csv)
 tomobatch_find_plain(utf8 utf8.h)
+tomobatch_find_plain(imath Imath/half.h)
+target_compile_definitions(plain::imath INTERFACE IMATH_HALF_NO_LOOKUP_TABLE) # the header alone will do
 tomobatch_find_plain(isal isa-l/igzip_lib.h isal)
 tomobatch_find_plain(xxhash xxhash.h xxhash)

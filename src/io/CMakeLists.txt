@@ -5,7 +5,7 @@ tomobatch_library(io
     series_order.cpp stored_array.cpp tiff.cpp tiff_description.cpp tiff_export.cpp tiff_pages.cpp units.cpp yaml.cpp
     csv.cpp table_file.cpp typed_number.cpp
   USES partition
-  PRIVATE HDF5::HDF5 PNG::PNG TIFF::TIFF plain::csv plain::isal plain::nifti plain::utf8 plain::xxhash
+  PRIVATE HDF5::HDF5 PNG::PNG TIFF::TIFF plain::csv plain::imath plain::isal plain::nifti plain::utf8 plain::xxhash
     pugixml::pugixml yaml-cpp::yaml-cpp)
 target_link_libraries(tomobatch_io PUBLIC cereal::cereal)
 target_compile_definitions(tomobatch_io PRIVATE TOMOBATCH_VERSION="${PROJECT_VERSION}")

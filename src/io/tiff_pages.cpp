@@ -1,11 +1,11 @@
 #include "io/tiff_pages.hpp"
 
+#include <Imath/half.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <cstdarg>
 #include <cstring>
 
@@ -24,15 +24,6 @@ toff_t seek_in(thandle_t handle, toff_t offset, int from) {
   return stream.position = offset + (from == SEEK_CUR ? stream.position : from == SEEK_END ? stream.size : 0);
 }
 
-float from_half(std::uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                     : exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
-                                     : std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
-  return (bits & 0x8000) != 0 ? -size : size;
-}
-
 /// One value of a decoded line, in the form's type.
 void unpack(const PageForm& form, const std::byte* line, std::size_t place, std::byte* to) {
   const std::size_t bytes = size_of(form.type) * (form.pixel == Pixel::complex ? 2 : 1);
@@ -41,7 +32,7 @@ void unpack(const PageForm& form, const std::byte* line, std::size_t place, std:
   } else if (form.type == ElementType::float32) {
     std::uint16_t half = 0;
     std::memcpy(&half, line + 2 * place, sizeof(half));
-    const float value = from_half(half);
+    const float value = imath_half_to_float(half);
     std::memcpy(to, &value, sizeof(value));
   } else {
     std::uint16_t value = 0;
