@@ -120,6 +120,14 @@ class GpuDevice final : public Device {
     return result;
   }
 
+  std::vector<std::uint64_t> count_digits(SlabView slab, Field mask, const Digits& digits) override {
+    std::vector<std::uint64_t> result(digits.bins());
+    const Buffer<Counter> counts = make_counters(result.size());
+    launch_count_digits(stream_of(*this), slab, mask, digits, counts.get());
+    copy(result.data(), counts.get(), result.size() * sizeof(Counter));
+    return result;
+  }
+
   void count_tiles(SlabView slab, Field mask, const Tiling& tiling, std::uint64_t* counts) override {
     launch_count_tiles(stream_of(*this), slab, mask, tiling, reinterpret_cast<Counter*>(counts));
   }

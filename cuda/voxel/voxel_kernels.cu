@@ -132,6 +132,27 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+/// A block counts kSharedBins of the bins.
+__global__ void __launch_bounds__(kThreads)
+    count_digits_kernel(const SlabView slab, const Field mask, const Digits digits, Counter* counts) {
+  extern __shared__ unsigned block_counts[];
+  const int first_bin = blockIdx.y * kSharedBins;
+  const int bins = min(kSharedBins, digits.bins() - first_bin);
+  for (int bin = threadIdx.x; bin < bins; bin += kThreads) block_counts[bin] = 0;
+  __syncthreads();
+  for_block_voxels<kReducePart>(slab, [&](Index slice, unsigned cell, float value) {
+    if (!is_finite(value) || !mask.keeps(slice, cell)) return;
+    const std::uint32_t key = Digits::key_of(value);
+    // Without a group, the bin is negative.
+    const int bin = digits.group_of(digits.prefix_of(key)) * digits.per_group() + digits.digit_of(key) - first_bin;
+    if (bin >= 0 && bin < bins) atomicAdd(&block_counts[bin], 1);
+  });
+  __syncthreads();
+  for (int bin = threadIdx.x; bin < bins; bin += kThreads) {
+    if (block_counts[bin] != 0) atomicAdd(&counts[first_bin + bin], block_counts[bin]);
+  }
+}
+
 /// A block counts one slice of one tile, kSharedBins of its bins at a time.
 __global__ void __launch_bounds__(kThreads)
     count_tiles_kernel(const SlabView slab, const Field mask, const Tiling tiling, Counter* counts) {
@@ -172,6 +193,13 @@ int compiled_architecture() {
   if (cudaFuncGetAttributes(&attributes, merge_summaries_kernel) == cudaSuccess) return attributes.ptxVersion;
   cudaGetLastError();
   return 0;
+}
+
+void launch_count_digits(Stream stream, SlabView slab, Field mask, const Digits& digits, Counter* counts) {
+  const dim3 grid(parts_of(slab.extent, kReducePart) * slab.extent.slices, ceil_div(digits.bins(), kSharedBins));
+  const std::size_t shared_bytes = (digits.bins() < kSharedBins ? digits.bins() : kSharedBins) * sizeof(unsigned);
+  count_digits_kernel<<<grid, kThreads, shared_bytes, stream>>>(slab, mask, digits, counts);
+  check_launch();
 }
 
 void launch_count_tiles(Stream stream, SlabView slab, Field mask, const Tiling& tiling, Counter* counts) {

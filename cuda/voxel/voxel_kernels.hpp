@@ -22,6 +22,7 @@ void launch_summarize(Stream stream, SlabView slab, Field mask, Summary* parts, 
 void launch_histogram(Stream stream, SlabView slab, Field mask, const Binning* binnings, bool per_slice, int bins,
                       Counter* counts);
 
+void launch_count_digits(Stream stream, SlabView slab, Field mask, const Digits& digits, Counter* counts);
 void launch_count_tiles(Stream stream, SlabView slab, Field mask, const Tiling& tiling, Counter* counts);
 
 }  // namespace tomobatch::gpu

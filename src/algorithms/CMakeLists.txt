@@ -1,3 +1,4 @@
 tomobatch_library(algorithms
-  SOURCES adaptive.cpp center.cpp equalization.cpp phantom.cpp similarity.cpp stripes.cpp
+  SOURCES adaptive.cpp center.cpp equalization.cpp landmarks.cpp percentiles.cpp phantom.cpp regridding.cpp
+    similarity.cpp spread.cpp stripes.cpp
   USES backend)

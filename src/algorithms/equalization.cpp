@@ -1,20 +1,12 @@
 #include "algorithms/equalization.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 namespace tomobatch {
 namespace {
 
 std::uint64_t total_of(std::span<const std::uint64_t> counts) { return std::reduce(counts.begin(), counts.end()); }
-
-Counts count_digits(Device& device, const SlabView& slab, Field mask, int upper) {
-  const Slab digits = device.make_slab(slab.extent);
-  device.apply(digits, ops::SortingDigit{slab.field(), upper});
-  return device.histogram(digits, mask,
-                          std::array{Binning::over(0, PercentileSearch::kDigits, PercentileSearch::kDigits)});
-}
 
 }  // namespace
 
@@ -68,38 +60,6 @@ void map_levels(Device& device, SlabView slab, std::span<const Binning> binnings
   const Buffer<Binning> uploaded_binnings = device.upload(binnings);
   const Buffer<float> uploaded_levels = device.upload<float>(with_ends);
   device.apply(slab, ops::MapLevels{uploaded_binnings.get(), uploaded_levels.get(), binnings.size() > 1 ? 1 : 0});
-}
-
-PercentileSearch::Digit PercentileSearch::digit_at(std::span<const std::uint64_t> counts, std::uint64_t rank) {
-  int value = 0;
-  for (; value < kDigits - 1 && rank >= counts[value]; ++value) rank -= counts[value];
-  return {value, rank};
-}
-
-PercentileSearch::Digit PercentileSearch::upper_digit(const Counts& first, int end) const {
-  const double place = percentiles_[end] / 100 * std::max(0.0, static_cast<double>(total_of(first)) - 1);
-  return digit_at(first, static_cast<std::uint64_t>(end == 0 ? std::floor(place) : std::ceil(place)));
-}
-
-Counts PercentileSearch::count_first(Device& device, const SlabView& slab, Field mask) {
-  return count_digits(device, slab, mask, -1);
-}
-
-Counts PercentileSearch::count_second(Device& device, const SlabView& slab, Field mask, const Counts& first) const {
-  Counts counts = count_digits(device, slab, mask, upper_digit(first, 0).value);
-  std::ranges::copy(count_digits(device, slab, mask, upper_digit(first, 1).value), std::back_inserter(counts));
-  return counts;
-}
-
-Interval<double> PercentileSearch::range(const Counts& first, const Counts& second) const {
-  if (total_of(first) == 0) return {INFINITY, -INFINITY};
-  const auto value_at = [&](int end) {
-    const Digit upper = upper_digit(first, end);
-    const Digit lower = digit_at(std::span(second).subspan(Index{end} * kDigits, kDigits), upper.rank);
-    const std::uint32_t key = static_cast<std::uint32_t>(upper.value) << 16U | static_cast<std::uint32_t>(lower.value);
-    return std::bit_cast<float>((key >> 31U) != 0 ? key & ~(1U << 31U) : ~key);
-  };
-  return {value_at(0), value_at(1)};
 }
 
 }  // namespace tomobatch

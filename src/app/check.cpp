@@ -27,9 +27,10 @@ std::string describe(const Layout& layout) {
                      layout.domain == Domain::volume ? "(x, y, z)" : "(column, row, angle)");
 }
 
-std::string describe(const Pass& pass, const Job& job) {
+std::string describe(const ItemPlan& plan, const Pass& pass, const Job& job) {
   const auto name = [&](int stage) { return job.stages[stage].type->name; };
   std::vector<std::string> parts{pass.first_stage == 0 ? "read" : "read scratch"};
+  if (plan.reads_turned(pass)) parts.push_back(name(pass.first_stage - 1));
   for (int stage = pass.first_stage; stage < pass.end_stage; ++stage) parts.push_back(name(stage));
   if (pass.gathers) parts.push_back("statistics for " + name(pass.end_stage));
   if (pass.stores) parts.emplace_back(pass.end_stage == std::ssize(job.stages) ? "write" : "write scratch");
@@ -86,7 +87,7 @@ void DryRun::print_shape(std::size_t place) const {
   std::size_t memory = 0;
   if (shape.whole_groups > 0) {
     const Index groups = std::min(shape.whole_groups, shape.groups * std::ssize(entries));
-    log::note(fmt::format("  pass {:<5} {}", 1, describe(plan.all_passes(), job_)));
+    log::note(fmt::format("  pass {:<5} {}", 1, describe(plan, plan.all_passes(), job_)));
     log::note(
         fmt::format("  {:<10} each holds up to {}", "slabs", count_of(groups * plan.group_volumes, "whole volume")));
     memory = footprint_of(plan, machine_.model, plan.all_passes(), shape.passes.back().slices, groups).overlapped();
@@ -98,7 +99,7 @@ void DryRun::print_shape(std::size_t place) const {
             ? "a volume at a time"
             : fmt::format("{} of up to {}", count_of(shape.groups * ceil_div(own.slices, own.slab_slices), "slab"),
                           count_of(own.slab_slices, "slice"));
-    log::note(fmt::format("  pass {:<5} {}; {}", pass + 1, describe(plan.passes[pass], job_), slabs));
+    log::note(fmt::format("  pass {:<5} {}; {}", pass + 1, describe(plan, plan.passes[pass], job_), slabs));
     if (own.split) {
       log::note(fmt::format("  {:<10} {}: {}", "split", job_.stages[*plan.passes[pass].overlapping].type->name,
                             describe(*own.split, own, machine_)));

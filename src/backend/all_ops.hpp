@@ -13,15 +13,14 @@
 
 namespace tomobatch::ops {
 
-using Any =
-    std::variant<Decode<std::uint8_t>, Decode<std::int8_t>, Decode<std::uint16_t>, Decode<std::int16_t>,
-                 Decode<std::uint32_t>, Decode<std::int32_t>, Decode<std::uint64_t>, Decode<std::int64_t>,
-                 Decode<float>, Decode<double>, Assign, KeepFinite, Overlay, SubtractFrom, Multiply, Rescale, Fill,
-                 Shifted, RoundToByte, Interleave<std::uint8_t>, Interleave<float>, Quantize<std::uint8_t>,
-                 Quantize<std::uint16_t>, Extrapolate, Invert, MergeColumns, SplitColumns, Combine, Add, Residual,
-                 TakeStep, PickLines, PutLines, WeighByCosine, ExtendLines, Convolve, SumViews, MeanOfLines, Normalize,
-                 MinusLog, AddNoise, ColumnVaries, BridgeGaps, RankInColumn, SortColumn, SlideMedian, MoveToLines,
-                 MedianInLine, BlockMean, Moments, SumAlong, Similarity, MapLevels, SortingDigit, GreyLevel, LookUpByte,
-                 MakeTileMaps, MapByTiles, AssignKept, LoadLayerRays, LayerResidual, WeighLayerRays, ApplyLayerGains>;
+using Any = std::variant<
+    Decode<std::uint8_t>, Decode<std::int8_t>, Decode<std::uint16_t>, Decode<std::int16_t>, Decode<std::uint32_t>,
+    Decode<std::int32_t>, Decode<std::uint64_t>, Decode<std::int64_t>, Decode<float>, Decode<double>, Assign,
+    KeepFinite, Overlay, SubtractFrom, Multiply, Rescale, Fill, Shifted, RoundToByte, Interleave<std::uint8_t>,
+    Interleave<float>, Quantize<std::uint8_t>, Quantize<std::uint16_t>, Extrapolate, Invert, MergeColumns, SplitColumns,
+    Combine, Add, Residual, TakeStep, PickLines, PutLines, WeighByCosine, ExtendLines, Convolve, SumViews, MeanOfLines,
+    Normalize, MinusLog, AddNoise, ColumnVaries, BridgeGaps, RankInColumn, SortColumn, SlideMedian, MoveToLines,
+    MedianInLine, BlockMean, Moments, SumAlong, Similarity, MapLevels, Stretch, MapPiecewise, Interpolate, GreyLevel,
+    LookUpByte, MakeTileMaps, MapByTiles, AssignKept, LoadLayerRays, LayerResidual, WeighLayerRays, ApplyLayerGains>;
 
 }  // namespace tomobatch::ops

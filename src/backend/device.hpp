@@ -55,6 +55,8 @@ class Device {
   /// Counts the same voxels, in one histogram or, given a binning for each slice, in one a slice.
   virtual std::vector<std::uint64_t> histogram(SlabView slab, Field mask, std::span<const Binning> binnings) = 0;
 
+  /// Counts the same voxels by the digits of their keys.
+  virtual std::vector<std::uint64_t> count_digits(SlabView slab, Field mask, const Digits& digits) = 0;
   /// Adds the same voxels to the histograms of their tiles, which are in the device's memory.
   virtual void count_tiles(SlabView slab, Field mask, const Tiling& tiling, std::uint64_t* counts) = 0;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/voxel_ops.hpp"
+#include "geometry/taps.hpp"
 
 // Operations on neighbourhoods of voxels.
 
@@ -22,6 +23,53 @@ struct BlockMean {
       }
     }
     return static_cast<float>(sum / (static_cast<double>(columns) * lines * slices));
+  }
+};
+
+/// Blends the voxels of `source` that the taps of each column, line and slice name.
+struct Interpolate {
+  SlabView source;
+  const Taps* columns;
+  const Taps* lines;
+  const Taps* slices;
+
+  /// A constant stays exact. A neighbour without a share is no tap, so its NaN does not spread.
+  TOMOBATCH_PORTABLE static float blend(float first, float second, float share) {
+    const float blended = fused(share, second, (1 - share) * first);
+    return first == second ? first : blended;
+  }
+
+  /// The four lines of the source around one of the output.
+  struct Around {
+    const float* near_first;
+    const float* near_second;
+    const float* far_first;
+    const float* far_second;
+    float line_share;
+    float slice_share;
+
+    TOMOBATCH_PORTABLE float at(int column) const {
+      return blend(blend(load_constant(near_first + column), load_constant(near_second + column), line_share),
+                   blend(load_constant(far_first + column), load_constant(far_second + column), line_share),
+                   slice_share);
+    }
+  };
+  TOMOBATCH_PORTABLE const float* line_at(Index slice, int line) const {
+    return source.values + (slice * source.extent.lines + line) * source.extent.columns;
+  }
+  TOMOBATCH_PORTABLE Around around(const Taps& y, const Taps& z) const {
+    return {line_at(z.first, y.first),
+            line_at(z.first, y.second),
+            line_at(z.second, y.first),
+            line_at(z.second, y.second),
+            y.share,
+            z.share};
+  }
+
+  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
+    const Taps x = columns[at.column];
+    const Around four = around(lines[at.line], slices[at.slice]);
+    return blend(four.at(x.first), four.at(x.second), x.share);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 
 #include "core/extent.hpp"
 
@@ -79,6 +80,35 @@ struct Binning {
     const Place place = place_of(value);
     const bool is_below = std::signbit(static_cast<float>(place.value - edge(place.edge)));
     return at_most(at_least(place.edge - (is_below ? 1 : 0), 0), bins - 1);
+  }
+};
+
+/// Bins for one round of a search for percentiles. A value's *key* is its bits in a form that sorts as the values do.
+/// Each of the prefixes has a group of bins, for the next `bits` of the keys that start with it.
+struct Digits {
+  static constexpr int kMostGroups = 22;
+
+  int bits;
+  int bits_below;
+  int groups;
+  std::uint32_t prefixes[kMostGroups];
+
+  TOMOBATCH_PORTABLE static std::uint32_t key_of(float value) {
+    std::uint32_t stored = 0;
+    std::memcpy(&stored, &value, sizeof(stored));
+    return (stored >> 31U) != 0 ? ~stored : stored | 1U << 31U;
+  }
+  TOMOBATCH_PORTABLE int per_group() const { return 1 << bits; }
+  TOMOBATCH_PORTABLE int bins() const { return groups << bits; }
+  TOMOBATCH_PORTABLE std::uint32_t prefix_of(std::uint32_t key) const { return key >> bits_below >> bits; }
+  TOMOBATCH_PORTABLE int digit_of(std::uint32_t key) const {
+    return static_cast<int>(key >> bits_below & (per_group() - 1));
+  }
+  /// -1 if it has none.
+  TOMOBATCH_PORTABLE int group_of(std::uint32_t prefix) const {
+    int group = -1;
+    for (int own = 0; own < kMostGroups; ++own) group = own < groups && prefixes[own] == prefix ? own : group;
+    return group;
   }
 };
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cstring>
-
 #include "backend/statistics.hpp"
 #include "backend/tiling.hpp"
 #include "backend/voxel_ops.hpp"
 
-// The maps of the equalization family.
+// Maps of values: windows, and the equalization family.
 
 namespace tomobatch::ops {
 
@@ -35,19 +33,46 @@ struct MapLevels {
   }
 };
 
-/// One 16-bit half of the bits of `source`, in a form that sorts as the values do: the upper half or, for values whose
-/// upper half is `upper`, the lower. All else gives NaN. Two histograms of these find any percentile exactly.
-struct SortingDigit {
-  Field source;
-  int upper = -1;
+/// (value - origin) gain + level, clamped. NaN stays NaN.
+struct Stretch {
+  double origin = 0;
+  double gain = 1;
+  double level = 0;
+  float least = -INFINITY;
+  float most = INFINITY;
 
-  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
-    const float value = source.at(at.slice, at.cell);
-    std::uint32_t bits = 0;
-    std::memcpy(&bits, &value, sizeof(bits));
-    bits = (bits >> 31U) != 0 ? ~bits : bits | 1U << 31U;
-    if (!is_finite(value) || (upper >= 0 && static_cast<int>(bits >> 16U) != upper)) return NAN;
-    return static_cast<float>(upper < 0 ? bits >> 16U : bits & 0xFFFFU);
+  TOMOBATCH_PORTABLE float operator()(const Voxel& /*at*/, float value) const {
+    return at_most(at_least(static_cast<float>((value - origin) * gain + level), least), most);
+  }
+};
+
+/// Straight pieces, each from its start to that of the next. The first and the last have no end. NaN stays NaN.
+struct MapPiecewise {
+  static constexpr int kKnots = 11;
+  struct Line {
+    float start;
+    float level;
+    float slope;
+  };
+  Line pieces[kKnots - 1];
+
+  /// By recursion, so that the pieces stay in registers and the CPU's loop over voxels is the innermost.
+  template <int kLast>
+  TOMOBATCH_PORTABLE Line piece_of(float value) const {
+    if constexpr (kLast == 0) {
+      return {pieces[0].start, pieces[0].level, pieces[0].slope};
+    } else {
+      const Line lower = piece_of<kLast - 1>(value);
+      const float start = pieces[kLast].start;
+      const float level = pieces[kLast].level;
+      const float slope = pieces[kLast].slope;
+      const bool is_own = value >= start;
+      return {is_own ? start : lower.start, is_own ? level : lower.level, is_own ? slope : lower.slope};
+    }
+  }
+  TOMOBATCH_PORTABLE float operator()(const Voxel& /*at*/, float value) const {
+    const Line piece = piece_of<kKnots - 2>(value);
+    return fused(value - piece.start, piece.slope, piece.level);
   }
 };
 

@@ -12,6 +12,8 @@
 #include "core/host_allocator.hpp"
 #include "core/text.hpp"
 #include "cpu/cone_projector.hpp"
+#include "cpu/digit_counts.hpp"
+#include "cpu/interpolation.hpp"
 #include "cpu/planar_projector.hpp"
 #include "cpu/tiles.hpp"
 #include "cpu/vectorize.hpp"
@@ -74,6 +76,11 @@ Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines)
 
 Index apply_to_lines(const SlabView slab, const ops::MapByTiles& op, Index slice, Range lines) {
   map_by_tiles(slab, op, slice, lines);
+  return 0;
+}
+
+Index apply_to_lines(const SlabView slab, const ops::Interpolate& op, Index slice, Range lines) {
+  interpolate(slab, op, slice, lines);
   return 0;
 }
 
@@ -275,6 +282,10 @@ class CpuDevice final : public Device {
       });
     });
     return counts;
+  }
+
+  std::vector<std::uint64_t> count_digits(SlabView slab, Field mask, const Digits& digits) override {
+    return cpu::count_digits(slab, mask, digits, threads());
   }
 
   void count_tiles(SlabView slab, Field mask, const Tiling& tiling, std::uint64_t* counts) override {

@@ -1,1 +1,2 @@
-tomobatch_library(geometry SOURCES cone.cpp coverage.cpp fbp_geometry.cpp layers.cpp layout.cpp scan.cpp scan_spec.cpp USES core)
+tomobatch_library(geometry SOURCES cone.cpp coverage.cpp fbp_geometry.cpp layers.cpp layout.cpp regrid.cpp scan.cpp
+  scan_spec.cpp USES core)

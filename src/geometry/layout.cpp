@@ -1,5 +1,7 @@
 #include "geometry/layout.hpp"
 
+#include "geometry/regrid.hpp"
+
 namespace tomobatch {
 
 std::vector<Index> Layout::shape() const {
@@ -29,6 +31,8 @@ Layout Layout::selected(const Selection& selection) const {
     follow(part.affine);
     if (part.space && part.space->qform) follow(*part.space->qform);
   }
+  if (domain == Domain::volume && part.extent != extent)
+    part.last_change = std::make_shared<GridChange>(GridChange{*this, Sampling::of(extent, selection), true});
   return part;
 }
 

@@ -93,6 +93,8 @@ struct OuterSteps {
   double start = 0;           // of the first
 };
 
+struct GridChange;
+
 /// What an item's data is at some point of a pipeline.
 struct Layout {
   Domain domain = Domain::volume;
@@ -111,6 +113,8 @@ struct Layout {
   std::shared_ptr<const Layout> projected;
   std::optional<WorldSpace> space;
   OuterSteps steps;
+  /// How a volume came to this grid, unless it was read or made on it.
+  std::shared_ptr<const GridChange> last_change;
 
   Index volumes() const { return std::reduce(outer.begin(), outer.end(), Index{1}, std::multiplies()); }
   Index channels() const { return channels_of(pixel); }

@@ -47,6 +47,8 @@ InputFile open_input(const fs::path& name, Role role) {
   const auto [path, inner] = FileName::of(name);
   if (std::error_code error; fs::is_directory(path, error))
     refuse_file(path, "this folder cannot be searched. Check its permissions");
+  if (role == Role::map)
+    return {.path = path, .reading = std::vector(inner.empty() ? 0 : 1, inner), .map = read_stored_map(path, inner)};
   // An .img has no header, so its voxels could look like anything.
   if (inner.empty() && (to_lower(path.extension().string()) == ".img" || is_nifti(path))) return open_nifti(path);
   if (inner.empty() && is_tiff(path)) return open_tiff(path);

@@ -4,13 +4,14 @@
 #include <set>
 
 #include "io/stored_array.hpp"
+#include "io/stored_map.hpp"
 
 namespace tomobatch {
 
-/// Which of a scan's frames are wanted. Any other file has only one kind.
-enum class Role { data, flats, darks };
+/// Which of a scan's frames are wanted. Any other file has only one kind, but a result also has its map.
+enum class Role { data, flats, darks, map };
 
-constexpr std::array<const char*, 3> kRoleNames{"projections", "flats", "darks"};
+constexpr std::array<const char*, 4> kRoleNames{"projections", "flats", "darks", "map"};
 constexpr const char* name_of(Role role) { return kRoleNames.at(static_cast<std::size_t>(role)); }
 
 /// Where a scan has its flats, darks or angles.
@@ -50,6 +51,9 @@ struct InputFile {
   bool states_flips = false;                    // also if there are none
   /// If the spacing is that at the sample: the detector's own, or zeros.
   std::optional<std::array<double, 2>> detector_pitch;
+
+  /// For Role::map, in place of an array.
+  std::optional<StoredMap> map;
 
   /// The data as a pipeline sees it at its start.
   Layout layout(Domain domain, AxisOrder order) const;

@@ -85,14 +85,17 @@ Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
               .result_bytes = plan.result_bytes(),
               .export_bytes = plan.export_bytes()};
   shape.whole_groups = std::min(cap / shape.widest_slab, whole_limit(plan, machine.model, machine.budget.bytes));
-  std::vector<int> rounds(plan.stages.size());
   for (const Pass& pass : plan.passes) {
     const PassShape& own = shape.passes.emplace_back(pass_shape_of(plan, pass, machine, cap, shape.one_slice_bytes));
     if (own.is_indivisible) shape.least_slices = shape.widest_slab;
     if (own.spans_batch) shape.whole_groups = 0;
     if (!pass.gathers) continue;
     const StageTraits& traits = plan.stages[pass.end_stage]->traits();
-    if (rounds[pass.end_stage]++ == traits.long_round) shape.passes.back().counts_for = traits.counts_for;
+    if (pass.round == traits.long_round) shape.passes.back().counts_for = traits.counts_for;
+    if (pass.round == 0 || !traits.foresee) continue;
+    shape.passes.back().foresee = [foresee = traits.foresee, round = pass.round](std::span<const Tally> earlier) {
+      return foresee(earlier.last(round));
+    };
   }
   shape.reader_bytes = reader_bytes(plan);
   for (const ItemPlan::WorkFile& file : plan.work_files()) shape.scratch_bytes += file.bytes;

@@ -19,6 +19,8 @@ struct PassShape {
   bool fits_unsplit = true;
   std::optional<Split> split;
   std::function<Range(Range slices)> counts_for;  // if it gathers a long round
+  /// From a group's tallies by pass: that of this pass, if it can be left out.
+  std::function<std::optional<Tally>(std::span<const Tally> earlier)> foresee;
 };
 
 /// What items of one shape, type and geometry have in common. Only such items share a task.

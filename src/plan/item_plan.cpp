@@ -23,6 +23,12 @@ const StageTraits& ItemPlan::overlapping_traits(const Pass& pass) const {
   return pass.overlapping ? stages[*pass.overlapping]->traits() : none;
 }
 
+bool ItemPlan::spans_batch(const Pass& pass) const {
+  if (!pass.gathers) return false;
+  const StageTraits& traits = stages[pass.end_stage]->traits();
+  return traits.spans_batch && pass.round >= traits.own_rounds;
+}
+
 void ItemPlan::require_same_input(bool all) const {
   if (const std::optional<fs::path> changed = input_files.changed(all))
     throw ItemError(changed->string() + ": it changed during the run. Run again when it is complete");

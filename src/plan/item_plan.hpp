@@ -36,7 +36,11 @@ struct ItemPlan {
   std::vector<Range> ranges_for(const Pass& pass, Range made) const;
   /// The defaults if no stage of the pass overlaps.
   const StageTraits& overlapping_traits(const Pass& pass) const;
-  bool spans_batch(const Pass& pass) const { return pass.gathers && stages[pass.end_stage]->traits().spans_batch; }
+  bool spans_batch(const Pass& pass) const;
+  /// Whether the pass reads the scratch file from before the stage in front of it, and turns that as the stage would.
+  bool reads_turned(const Pass& pass) const {
+    return pass.first_stage > 0 && stages[pass.first_stage - 1]->traits().turns_slices();
+  }
 
   /// Whether the data that a stage passes on is kept: for the result, an export, or a preview that neither of those
   /// serves.

@@ -85,7 +85,7 @@ Footprint footprint_of(const ItemPlan& plan, const DeviceModel& model, const Pas
   const int first = pass.first_stage;
   const std::size_t source =
       first > 0 ? floats(first) : plan.input.array.slab_bytes(groups * plan.group_volumes * counts[0]);
-  std::size_t busiest = source + (first > 0 ? 0 : floats(first));
+  std::size_t busiest = source + (first > 0 && !plan.reads_turned(pass) ? 0 : floats(first));
   std::size_t stored_sides = 0;
   std::size_t copies = 0;
   for (int index = first; index < pass.end_stage + (pass.gathers ? 1 : 0); ++index) {
@@ -95,9 +95,10 @@ Footprint footprint_of(const ItemPlan& plan, const DeviceModel& model, const Pas
     std::size_t sides = 0;
     for (const SideFile& side : stage.traits().sides) {
       if (!side) continue;
-      const Index side_slices = pieces * side->slices_for({0, side->follows_output ? made : counts[index]}).count;
+      const auto [stored_slices, following] = side->most_for(side->follows_output ? made : counts[index]);
+      const Index side_slices = pieces * stored_slices;
       stored_sides += side->saved.empty() || !plan.is_all_passes(pass) ? side->array.slab_bytes(side_slices) : 0;
-      sides += side->array.extent().with_slices(side_slices).bytes();
+      sides += side->array.extent().with_slices(side_slices).bytes() + pieces * following;
     }
     copies += runs && plan.is_copied(index) ? floats(index) : 0;
     const bool is_trimmed = runs && stage.needs({0, made}).count < counts[index] && plan.is_all_passes(pass);

@@ -23,22 +23,30 @@ std::vector<Pass> derive_passes(const std::vector<std::unique_ptr<Stage>>& stage
     int first = 0;
     bool is_costly = false;
     bool adds_to_result = false;
+    bool may_repeat = true;
     std::optional<int> overlapping;
   } open;
   for (int index = 0; index < std::ssize(stages); ++index) {
     const Stage& stage = *stages[index];
-    const auto end_pass = [&](bool gathers, bool stores) {
-      passes.push_back({open.first, index, stores && index > open.first, gathers, open.overlapping});
+    const auto end_pass = [&](bool gathers, bool stores, int round = 0) {
+      passes.push_back({open.first, index, stores && index > open.first, gathers, open.overlapping, round});
       if (stores) open = {index};
     };
-    // Slabs that overlap would have the stages before them count some voxels twice.
     const StageTraits& traits = stage.traits();
+    if (traits.turns_slices()) {
+      passes.push_back({open.first, index, true, false, open.overlapping});
+      open = {index + 1};
+      continue;
+    }
+    // Slabs that overlap would have the stages before them count some voxels twice.
+    const bool would_miscount = traits.overlaps() && !(traits.may_repeat && open.may_repeat);
     const bool can_follow = traits.flow == Stage::Flow::disjoint || traits.reads_rows_once;
     const bool starts_afresh =
-        reads_saved_image(stage) || (can_follow ? open.is_costly || open.adds_to_result : traits.overlaps());
+        reads_saved_image(stage) || (can_follow ? open.is_costly || open.adds_to_result : would_miscount);
     if (starts_afresh && index > open.first && (traits.rounds == 0 || reads_saved_image(stage))) end_pass(false, true);
-    for (int round = 0; round < traits.rounds; ++round) end_pass(true, starts_afresh || open.is_costly);
+    for (int round = 0; round < traits.rounds; ++round) end_pass(true, starts_afresh || open.is_costly, round);
     if (traits.overlaps()) open.overlapping = index;
+    open.may_repeat = open.may_repeat && traits.may_repeat;
     open.is_costly = open.is_costly || traits.scan != nullptr;
     open.adds_to_result = open.adds_to_result || adds_to_result(stage);
   }

@@ -13,14 +13,16 @@ struct Pass {
 
   /// The one stage, if any, whose slabs overlap. Only that one can be split.
   std::optional<int> overlapping;
+  int round = 0;  // that it gathers
 
   // The parts of such a pass.
   Pass head() const { return {first_stage, overlapping.value(), false}; }
-  Pass tail() const { return {overlapping.value() + 1, end_stage, stores, gathers}; }
+  Pass tail() const { return {overlapping.value() + 1, end_stage, stores, gathers, {}, round}; }
 };
 
 /// Stages fuse into a pass until one needs statistics of the whole volume, or other slices than its own. Those that
 /// cost less than a trip to the disk then run again in the next pass; the output of the others is stored.
+/// A stage that turns the slices' axis lies between two passes: the second reads what the first stored, turned.
 std::vector<Pass> derive_passes(const std::vector<std::unique_ptr<Stage>>& stages);
 
 }  // namespace tomobatch

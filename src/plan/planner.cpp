@@ -11,10 +11,10 @@
 namespace tomobatch {
 namespace {
 
-/// Stands in for a crop that the reader has done.
+/// Stands in for a crop or a turn that the reader has done.
 class Unchanged final : public Stage {
  public:
-  using Stage::Stage;
+  explicit Unchanged(Layout layout) : Stage(std::move(layout)) { traits_.may_repeat = true; }
   void run(RunContext& /*context*/, std::span<Piece* const> /*pieces*/) const override {}
 };
 
@@ -95,8 +95,8 @@ void Planner::plan_stages(ItemPlan& plan, InputUse& use) const {
     std::unique_ptr<Stage> stage =
         type.plan({specs[index].settings, plan.result(), plan.geometry, plan.input, side_files_.headers(),
                    plan.images(), suffix_of(specs, index), plan.warnings, use, job_.names_one_item()});
-    if (const auto box = stage->traits().box; box && index == 0) {
-      plan.input.array = plan.input.array.box(*box);
+    if (const StageTraits& traits = stage->traits(); index == 0 && (traits.box || traits.turn)) {
+      plan.input.array = traits.box ? plan.input.array.box(*traits.box) : turned(plan.input.array, *traits.turn);
       plan.start = stage->output();
       stage = std::make_unique<Unchanged>(plan.start);
     }
@@ -104,6 +104,12 @@ void Planner::plan_stages(ItemPlan& plan, InputUse& use) const {
     plan.stages.push_back(std::move(stage));
     plan.is_final.push_back(std::all_of(specs.begin() + static_cast<Index>(index) + 1, specs.end(),
                                         [](const StageSpec& later) { return later.type->keeps_data; }));
+  }
+  const std::map<std::string, Layout> images = plan.images();
+  for (const Table& table : plan.tables()) {
+    if (const std::string group = table.name.substr(0, table.name.find('/')); images.contains(group))
+      throw MismatchError(
+          fmt::format("{}: save: a stage stores its figures as '{}'. Choose another name", job_.file.string(), group));
   }
   // A group has one tally, so its volumes cannot each have their own histogram.
   for (std::size_t index = 0; index < specs.size() && plan.group_volumes > 1; ++index) {

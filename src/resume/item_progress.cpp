@@ -66,7 +66,11 @@ void ItemProgress::record_part(Group& group, const SlabRecord& record) const {
   }
   group.tallies.resize(group.pass + 1);
   group.tallies.back() = std::exchange(group.gathering, {});
-  ++group.pass;
+  for (++group.pass; shape_.passes[group.pass].foresee; ++group.pass) {
+    std::optional<Tally> known = shape_.passes[group.pass].foresee(group.tallies);
+    if (!known) break;
+    group.tallies.push_back(std::move(*known));
+  }
   group.done = 0;
   group.unclaimed = {{0, shape_.passes[group.pass].slices}};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algorithms/regridding.hpp"
 #include "backend/slabs.hpp"
 #include "core/error.hpp"
 #include "plan/plain_copy.hpp"
@@ -11,8 +12,12 @@ namespace tomobatch {
 using WorkFile = ItemPlan::WorkFile;
 
 StoredArray RunningGroup::input_of(const OutputPaths& paths, const ItemPlan& plan, const Assignment& assignment) {
-  if (const int stage = assignment.share.pass_in(plan).first_stage; stage > 0)
-    return plan.scratch_array(paths.work_file(assignment.item, {WorkFile::Kind::scratch, stage}), stage);
+  if (const Pass pass = assignment.share.pass_in(plan); pass.first_stage > 0) {
+    const int stage = pass.first_stage - (plan.reads_turned(pass) ? 1 : 0);
+    const StoredArray scratch =
+        plan.scratch_array(paths.work_file(assignment.item, {WorkFile::Kind::scratch, stage}), stage);
+    return plan.reads_turned(pass) ? turned(scratch, *plan.stages[stage]->traits().turn) : scratch;
+  }
   const StoredArray& input = plan.input.array;
   return assignment.kind == Assignment::Kind::slab ? for_slabs(plan, input, paths.inflated(assignment.item)) : input;
 }
@@ -59,6 +64,11 @@ RunningGroup::RunningGroup(Device& device, const OutputPaths& paths, const ItemP
   report_overflow(pass_.first_stage - 1);
 }
 
+Range RunningGroup::served_by(const Side& side, int stage) const {
+  if (stage == pass_.end_stage) return ranges_[stage];
+  return side.follows_output ? ranges_[stage + 1] : plan_.stages[stage]->needs(ranges_[stage + 1]);
+}
+
 void RunningGroup::load_sides(int index) {
   const Stage& stage = *plan_.stages[index];
   const bool runs = index < pass_.end_stage;
@@ -73,9 +83,7 @@ void RunningGroup::load_sides(int index) {
       array.path = paths_.partial(assignment_.item);
       array.offset = assignment_.offsets.at(side->saved);
     }
-    const Range slices = side->slices_for(!runs                  ? ranges_[index]
-                                          : side->follows_output ? ranges_[index + 1]
-                                                                 : stage.needs(ranges_[index + 1]));
+    const Range slices = side->slices_for(served_by(*side, index));
     for (Index volume = first_volume_; volume < first_volume_ + plan_.group_volumes; ++volume)
       sides_[{index, place}].emplace_back(device_, array, *array.open(), array.volumes == 1 ? 0 : volume, slices);
   }
@@ -115,16 +123,21 @@ void RunningGroup::give_sides(int stage) {
     auto piece = pieces_.begin();
     for (RawSlab& raw : sides_[{stage, place}]) {
       std::vector<Slab> slabs = std::move(raw).decode(device_);
+      for (Slab& slab : slabs) slab = files[place]->follow(device_, std::move(slab), served_by(*files[place], stage));
       while (std::ssize(slabs) < channels) slabs.push_back(copy_of(device_, slabs[0]));
       for (Slab& slab : slabs) piece++->sides[place] = std::move(slab);
     }
     if (!files[place] || files[place]->saved.empty() || piece != pieces_.begin()) continue;
     const Output& saved = *std::ranges::find(outputs_, files[place]->saved, &Output::image);
     for (const Slab& slab : saved.slabs) {
-      const Range slices = piece->slices;
-      Slab& side = piece++->sides[place];
-      side = copy_of(device_, slab.slices({slices.first - ranges_[saved.stage].first, slices.count}));
-      if (is_colour(plan_.start.pixel)) device_.apply(side, ops::RoundToByte{});  // as a slab would read it back
+      const Side& side = *files[place];
+      // In memory, projections have the axes of a slab already.
+      const Turn turn =
+          plan_.layout_before(stage).domain == Domain::volume ? Turn{side.array.axes, side.array.reversed} : Turn{};
+      const Range own = piece->slices;
+      Slab stored = turn_slab(device_, slab, turn, side.slices_for(own).within(ranges_[saved.stage]));
+      if (is_colour(plan_.start.pixel)) device_.apply(stored, ops::RoundToByte{});  // as a slab would read it back
+      piece++->sides[place] = side.follow(device_, std::move(stored), own);
     }
   }
 }

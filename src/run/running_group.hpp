@@ -53,6 +53,8 @@ class RunningGroup {
   RunningGroup(Device& device, const OutputPaths& paths, const ItemPlan& plan, const Assignment& assignment,
                Index group, const Pass& pass, Range slices);
 
+  /// The slices of the stage that a side is needed for.
+  Range served_by(const Side& side, int stage) const;
   void load_sides(int stage);
   void give_sides(int stage);
   void brief(int stage);

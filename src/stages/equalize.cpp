@@ -8,12 +8,27 @@ namespace {
 
 std::unique_ptr<Stage> plan_equalize(const PlanContext& context) {
   const Pixel pixel = context.input.pixel;
-  const std::string method =
-      is_colour(pixel) && !context.settings.was_typed("method") ? "classic" : context.settings.text("method");
+  const StoredMap* map = context.settings.file("map") ? &context.file_at("map").map.value() : nullptr;
+  std::string method = context.settings.text("method");
+  if (!context.settings.was_typed("method"))
+    method = map != nullptr ? map->method : is_colour(pixel) ? "classic" : method;
+  if (map != nullptr && map->method != method)
+    context.mismatch("method", fmt::format("the map was learnt with 'method: {}'. Leave the method out", map->method));
   if (pixel == Pixel::complex) context.mismatch("method", "complex values have no order to equalize by");
+  if (is_colour(pixel) && method != "classic")
+    context.mismatch("method", fmt::format("{} is for grey data. RGB takes classic", method));
+  if (method == "landmarks") return plan_landmarks(context, map != nullptr ? map->levels : std::vector<double>());
+  if (map != nullptr) return plan_stored_levels(context, *map);
   if (method == "classic") return plan_classic(context);
-  if (is_colour(pixel)) context.mismatch("method", fmt::format("{} is for grey data. RGB takes classic", method));
   return method == "adaptive" ? plan_adaptive(context) : plan_levels(context);
+}
+
+void check_landmarks(const Settings& settings, Mistakes& mistakes) {
+  if (settings.was_typed("scope") && settings.text("scope") != "batch" && !settings.was_typed("map"))
+    mistakes.add(settings, "scope", "landmarks learns its standard from the batch. Leave the scope out");
+  if (settings.has("percentiles"))
+    mistakes.add(settings, "percentiles", "those of landmarks are fixed: 1, 10, 20, ..., 90, 99");
+  if (settings.optional_number("bins").value_or(256) != 256) mistakes.add(settings, "bins", "landmarks has none");
 }
 
 void check_equalize(const Settings& settings, Mistakes& mistakes) {
@@ -27,7 +42,7 @@ void check_equalize(const Settings& settings, Mistakes& mistakes) {
     if (settings.has(key) && settings.text(key) != settings.parameter(key).fallback && method != own)
       mistakes.add(settings, key, fmt::format("only 'method: {}' takes it", own));
   }
-  if (method == "match" && !settings.was_typed("reference"))
+  if (method == "match" && !settings.was_typed("reference") && !settings.was_typed("map"))
     mistakes.add(settings, "reference", "is missing. Name the volume whose histogram is to be matched");
   if (method == "classic" && settings.optional_number("bins").value_or(256) != 256)
     mistakes.add(settings, "bins", "the classic table has 256");
@@ -35,9 +50,10 @@ void check_equalize(const Settings& settings, Mistakes& mistakes) {
     mistakes.add(settings, "scope", "adaptive has a map for each tile, so a batch cannot share one");
   if (settings.numbers("tile").size() == 2 && settings.text("scope") != "slice")
     mistakes.add(settings, "tile", "expected one number, or three for i, j and k");
-  if (const std::vector<double> ends = settings.numbers("percentiles");
-      !ends.empty() && (ends.size() != 2 || ends[0] >= ends[1]))
-    mistakes.add(settings, "percentiles", "expected [low, high], such as [0.5, 99.5]");
+  if (method == "landmarks") check_landmarks(settings, mistakes);
+  if (settings.was_typed("map") && settings.text("scope") == "slice")
+    mistakes.add(settings, "scope", "a map serves whole volumes. Leave the scope out");
+  check_ends(settings, "percentiles", "[0.5, 99.5]", mistakes);
 }
 
 }  // namespace
@@ -49,10 +65,10 @@ StageType equalize_type() {
       .parameters =
           {{.key = "method",
             .type = Type::choice,
-            .help = "scikit-image's equalize_hist; the 8-bit table, which is the default for RGB; CLAHE; or the "
-                    "reference's histogram",
+            .help = "scikit-image's equalize_hist; the 8-bit table, which is the default for RGB; CLAHE; the "
+                    "reference's histogram; or Nyul and Udupa's percentiles, learnt over the batch",
             .fallback = "global",
-            .choices = {"global", "classic", "adaptive", "match"}},
+            .choices = {"global", "classic", "adaptive", "match", "landmarks"}},
            {.key = "bins",
             .type = Type::integer,
             .help = "Bins over the range of the values",
@@ -65,7 +81,7 @@ StageType equalize_type() {
                 "What has a histogram of its own; a slice of projections is a detector row, and a batch is all items",
             .fallback = "volume",
             .choices = {"volume", "slice", "batch"}},
-           {.key = "mask", .type = Type::file, .help = "Only the voxels that it keeps are counted; all are mapped"},
+           mask_parameter("mask", "Only the voxels that it keeps are counted; all are mapped"),
            {.key = "percentiles",
             .type = Type::number,
             .help = "[low, high] set the range, so that outliers take no bins; all finite values if absent",
@@ -85,9 +101,10 @@ StageType equalize_type() {
             .most = 1e9,
             .most_entries = 3},
            {.key = "reference", .type = Type::file, .help = "For match: a volume of any shape"},
-           {.key = "reference_mask",
+           mask_parameter("reference_mask", "Only the voxels of the reference that it keeps are counted"),
+           {.key = "map",
             .type = Type::file,
-            .help = "Only the voxels of the reference that it keeps are counted"}},
+            .help = "An earlier result, whose method and map are applied in place of learning one"}},
       .plan = plan_equalize,
       .check = check_equalize,
       .takes_channels = true,

@@ -20,7 +20,7 @@ class Classic final : public Equalizer {
     return piece.group.first(std::min<std::size_t>(3, piece.group.size()));
   }
   std::size_t method_bytes(Workload load) const override {
-    return output().extent.with_slices(by_slice() ? 1 : load.input).bytes() +
+    return (counted().is_nonzero() ? 2 : 1) * output().extent.with_slices(by_slice() ? 1 : load.input).bytes() +
            kLevels * (sizeof(std::uint64_t) + sizeof(float));
   }
 
@@ -40,7 +40,11 @@ class Classic final : public Equalizer {
                            [&](const Piece* colour) { return colour->data.slices(slices).field(); });
     const Slab grey = device.make_slab(piece.data.extent.with_slices(slices.count));
     device.apply(grey, ops::GreyLevel{channels[0], channels[1], channels[2], scale});
-    return device.histogram(grey, mask_of(piece).from_slice(slices.first),
+    // A colour is zero if all its channels are.
+    const Slab lit = counted().is_nonzero() ? device.make_slab(grey.extent, Field::uniform(0)) : Slab();
+    for (std::size_t channel = 0; lit && channel < colours_of(piece).size(); ++channel)
+      device.apply(lit, ops::Fill{1, channels[channel]});
+    return device.histogram(grey, lit ? lit.field() : mask_of(piece).from_slice(slices.first),
                             std::array{Binning::over(0, kLevels, kLevels)});
   }
 

@@ -1,4 +1,5 @@
 #include "backend/slabs.hpp"
+#include "core/text.hpp"
 #include "stages/equalizer.hpp"
 
 namespace tomobatch {
@@ -17,9 +18,12 @@ class Levels final : public Equalizer {
     if (!path) return;
     reference_ = context.file_at("reference").array;
     reference_name_ = *path;
-    key_ = reference_name_ + context.suffix;
+    // Items may have references, masks and percentiles of their own.
+    key_ = reference_name_ + context.suffix + join(context.settings.texts("percentiles"), " ") +
+           (context.settings.has("reference_mask") ? context.settings.text("reference_mask") : "");
     if (reference_->pixel != Pixel::scalar)
       context.mismatch("reference", path->string() + " has several values a voxel. Name a grey image");
+    counts_nonzero_ = keeps_nonzero(context.settings, "reference_mask");
     reference_mask_ = context.side_file("reference_mask", context.file_at("reference").layout(Domain::volume, {}));
   }
 
@@ -58,7 +62,8 @@ class Levels final : public Equalizer {
                                              : read_slab(device, reference_mask_->array,
                                                          reference_mask_->array.volumes == 1 ? 0 : volume,
                                                          reference_mask_->slices_for(slices));
-          whole.merge(gather(read_slab(device, *reference_, volume, slices), mask.field_or(1)));
+          const Slab chunk = read_slab(device, *reference_, volume, slices);
+          whole.merge(gather(chunk, counts_nonzero_ ? chunk.field() : mask.field_or(1)));
         }
       }
       return whole;
@@ -68,13 +73,12 @@ class Levels final : public Equalizer {
       return Tally{values.min, values.max};
     });
     if (const std::optional<PercentileSearch>& search = percentiles()) {
-      const Counts first = over_chunks([&](const Slab& chunk, Field kept) {
-                             return Tally{.counts = PercentileSearch::count_first(device, chunk, kept)};
-                           }).counts;
-      const Tally second = over_chunks([&](const Slab& chunk, Field kept) {
-        return Tally{.counts = search->count_second(device, chunk, kept, first)};
-      });
-      const Interval<double> range = search->range(first, second.counts);
+      const Interval<double> range = range_of(search->find([&](const PercentileSearch::Rounds& earlier) {
+        const auto count = [&](const Slab& chunk, Field kept) {
+          return Tally{.counts = search->count(device, chunk, kept, earlier)};
+        };
+        return over_chunks(count).counts;
+      }));
       tally = {range.low, range.high};
     }
     const std::array binning{Binning::over(tally.low, tally.high, kReferenceBins)};
@@ -108,6 +112,7 @@ class Levels final : public Equalizer {
 
   std::optional<StoredArray> reference_;
   SideFile reference_mask_;
+  bool counts_nonzero_ = false;  // of the reference
   std::string reference_name_;
   std::string key_;  // in the context
 };

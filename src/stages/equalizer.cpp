@@ -7,16 +7,16 @@ namespace tomobatch {
 Equalizer::Equalizer(const PlanContext& context, const std::string& method, int bins, bool needs_range,
                      int method_rounds)
     : Stage(context.input),
+      counted_(context, traits_),
       group_("equalize" + context.suffix),
       bins_(bins),
       by_slice_(context.settings.text("scope") == "slice") {
   if (const std::vector<double> given = context.settings.numbers("percentiles"); !given.empty())
-    percentiles_.emplace(std::array{given[0], given[1]});
-  range_rounds_ = !needs_range ? 0 : percentiles_ ? 2 : 1;
+    percentiles_ = PercentileSearch::for_range(given[0], given[1]);
+  range_rounds_ = !needs_range ? 0 : percentiles_ ? percentiles_->rounds() : 1;
   traits_.rounds = by_slice_ ? 0 : range_rounds_ + method_rounds;
   traits_.spans_batch = context.settings.text("scope") == "batch";
   traits_.resolved["method"] = Value::scalar(method);
-  traits_.sides.push_back(context.side_file("mask", output()));
   const auto sizes = [&](Index last) {
     return by_slice_ ? std::vector{output().extent.slices, last} : std::vector{last};
   };
@@ -30,23 +30,25 @@ void Equalizer::add_map(std::vector<Index> sizes) {
 }
 
 std::size_t Equalizer::working_bytes(const DeviceModel& /*model*/, Workload load) const {
-  const std::size_t digits = output().extent.with_slices(by_slice_ ? 1 : load.input).bytes() +
-                             PercentileSearch::kDigits * sizeof(std::uint64_t);
-  return std::max(method_bytes(load), percentiles_ ? digits : 0) + load.input * sizeof(Binning);
+  return std::max(method_bytes(load), percentiles_ ? percentiles_->bytes() : 0) + load.input * sizeof(Binning);
 }
 
 Tally Equalizer::gather(Device& device, const Piece& piece) const {
   const auto round = static_cast<int>(piece.tallies.size());
   if (round >= range_rounds_) return gather_for_method(device, piece, round - range_rounds_);
-  if (percentiles_ && round == 0) return {.counts = PercentileSearch::count_first(device, piece.data, mask_of(piece))};
   if (percentiles_)
-    return {.counts = percentiles_->count_second(device, piece.data, mask_of(piece), piece.tallies[0].counts)};
+    return {.counts = percentiles_->count(device, piece.data, mask_of(piece), counts_of(piece.tallies))};
   const Summary all = summarize_all(device, piece.data, mask_of(piece));
   return {all.min, all.max};
 }
 
+Interval<double> Equalizer::range_of(const std::vector<double>& ends) {
+  return ends.empty() ? Interval<double>{INFINITY, -INFINITY} : Interval<double>{ends[0], ends[1]};
+}
+
 Equalizer::Ranges Equalizer::ranges_of(Device& device, const Piece& piece) const {
-  if (!by_slice_ && percentiles_) return {percentiles_->range(piece.tallies[0].counts, piece.tallies[1].counts)};
+  if (!by_slice_ && percentiles_)
+    return {range_of(percentiles_->values(counts_of(std::span(piece.tallies).first(range_rounds_))))};
   if (!by_slice_) return {{piece.tallies[0].low, piece.tallies[0].high}};
   std::vector<Tally> slices(piece.slices.count);
   Ranges ranges;
@@ -59,15 +61,13 @@ Equalizer::Ranges Equalizer::ranges_of(Device& device, const Piece& piece) const
     return ranges;
   }
   for (Index slice = 0; slice < piece.slices.count; ++slice) {
-    Tally first;
-    Tally second;
-    for (const Piece* member : piece.group)
-      first.merge({.counts = PercentileSearch::count_first(device, member->data.slices({slice, 1}),
-                                                           mask_of(*member).from_slice(slice))});
-    for (const Piece* member : piece.group)
-      second.merge({.counts = percentiles_->count_second(device, member->data.slices({slice, 1}),
-                                                         mask_of(*member).from_slice(slice), first.counts)});
-    ranges.push_back(percentiles_->range(first.counts, second.counts));
+    ranges.push_back(range_of(percentiles_->find([&](const PercentileSearch::Rounds& earlier) {
+      Tally all;
+      for (const Piece* member : piece.group)
+        all.merge({.counts = percentiles_->count(device, member->data.slices({slice, 1}),
+                                                 mask_of(*member).from_slice(slice), earlier)});
+      return all.counts;
+    })));
   }
   return ranges;
 }

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "algorithms/equalization.hpp"
-#include "stages/stage.hpp"
+#include "stages/counting.hpp"
 
 namespace tomobatch {
 
-/// What all methods of `equalize` share: the scope, the mask, the range of values, and the tables of the result.
+/// What the methods of `equalize` that count in bins share: the scope, the mask, the range of values, and the tables of
+/// the result.
 class Equalizer : public Stage {
  public:
   Tally gather(Device& device, const Piece& piece) const final;
@@ -24,7 +25,10 @@ class Equalizer : public Stage {
   const std::optional<PercentileSearch>& percentiles() const { return percentiles_; }
   std::string map_table() const { return group_ + "/map"; }
   int bins() const { return bins_; }
-  static Field mask_of(const Piece& piece) { return piece.sides[0].field_or(1); }
+  const CountedVoxels& counted() const { return counted_; }
+  Field mask_of(const Piece& piece) const { return counted_.of(piece); }
+  /// Of the percentiles that were found, if any.
+  static Interval<double> range_of(const std::vector<double>& ends);
   const Tally& method_tally(const Piece& piece, int round) const { return piece.tallies[range_rounds_ + round]; }
   /// The one range of the piece's volume, or one for each slice of its group. A range without values has its ends
   /// swapped.
@@ -40,6 +44,7 @@ class Equalizer : public Stage {
  private:
   void doubt_percentiles(Device& device, Piece& piece) const;
 
+  CountedVoxels counted_;
   std::string group_;  // of its tables
   int bins_;
   bool by_slice_;
@@ -51,5 +56,8 @@ class Equalizer : public Stage {
 std::unique_ptr<Stage> plan_levels(const PlanContext& context);
 std::unique_ptr<Stage> plan_classic(const PlanContext& context);
 std::unique_ptr<Stage> plan_adaptive(const PlanContext& context);
+/// It learns the standard if that is empty.
+std::unique_ptr<Stage> plan_landmarks(const PlanContext& context, const std::vector<double>& standard);
+std::unique_ptr<Stage> plan_stored_levels(const PlanContext& context, const StoredMap& map);
 
 }  // namespace tomobatch

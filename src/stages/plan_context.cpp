@@ -66,9 +66,37 @@ std::string shape_in_file(const Layout& layout, std::optional<int> single_axis =
   return fmt::to_string(fmt::join(sizes, " x "));
 }
 
+/// The changes of grid from `earlier` to `layout`, in their order; all if there is no `earlier`. None unless reorient
+/// or resample is among them.
+std::vector<const GridChange*> changes_to(const Layout& layout, const Layout* earlier = nullptr) {
+  const GridChange* const start = earlier != nullptr ? earlier->last_change.get() : nullptr;
+  std::vector<const GridChange*> changes;
+  for (const GridChange* change = layout.last_change.get(); change != start;
+       change = change->before.last_change.get()) {
+    if (change == nullptr) return {};
+    changes.insert(changes.begin(), change);
+  }
+  if (std::ranges::all_of(changes, &GridChange::is_selection)) changes.clear();
+  return changes;
+}
+
+/// Whether a file belongs to the grid that the data started on, and not to its present one.
+bool is_on_first_grid(const InputFile& file, const Layout& first, const Layout& present) {
+  const auto is_placed = [&](const Layout& grid) {
+    return place_on_grid(file, grid, std::nullopt) ||
+           (std::ranges::count(file.array.sizes, 1) > 0 && place_on_grid(file, grid, kSliceAxis));
+  };
+  const auto has_shape = [&](const Layout& grid) {
+    StoredArray array = file.array;
+    return fit(array, grid, grid.axes, kSliceAxis, false);
+  };
+  return is_placed(first) || (!is_placed(present) && has_shape(first));
+}
+
 }  // namespace
 
 SideKey side_key(const Settings& settings, std::string_view key) {
+  if (key == "map") return {settings.text(key), Role::map};
   const bool has_role = settings.parameter(key).type == Type::frames;
   return {settings.text(key), !has_role ? Role::data : key == name_of(Role::darks) ? Role::darks : Role::flats};
 }
@@ -85,11 +113,17 @@ void PlanContext::mismatch(std::string_view key, const std::string& message) con
 }
 
 SideFile PlanContext::side_file(std::string_view key, const Layout& layout, bool follows_output) const {
+  const auto following = [&](Side side, const std::vector<const GridChange*>& changes) {
+    for (const GridChange* change : changes) side.take(*change, key.ends_with("mask"));
+    return side;
+  };
   const std::optional<fs::path> path = settings.file(key);
   if (!path && settings.parameter(key).takes_saved && saved.contains(settings.text(key))) {
     const Layout& image = saved.at(settings.text(key));
-    if (image.shape() == layout.shape() && image.domain == layout.domain)
-      return Side{StoredArray::for_result(image, {}, 0), settings.text(key), follows_output};
+    const std::vector<const GridChange*> changes = changes_to(layout, &image);
+    const Layout& grid = changes.empty() ? layout : changes[0]->before;
+    if (image.shape() == grid.shape() && image.domain == grid.domain)
+      return following({StoredArray::for_result(image, {}, 0), settings.text(key), follows_output}, changes);
     mismatch(key, fmt::format("'{}' has the shape {}, but the data has {}", settings.text(key),
                               fmt::join(image.shape(), " x "), fmt::join(layout.shape(), " x ")));
   }
@@ -97,11 +131,19 @@ SideFile PlanContext::side_file(std::string_view key, const Layout& layout, bool
   const InputFile& file = file_at(key);
   if (file.array.pixel != Pixel::scalar && file.array.pixel != layout.pixel)
     mismatch(key, fmt::format("{} is {}, and the data is not", path->string(), name_of(file.array.pixel)));
+  const std::vector<const GridChange*> changes = changes_to(layout);
+  if (!changes.empty() && is_on_first_grid(file, changes[0]->before, layout)) {
+    if (const std::optional<StoredArray> array = lay_on(*this, key, file, changes[0]->before, kSliceAxis, false)) {
+      use.notes.push_back(fmt::format("{}.{} on the first grid", settings.name(), key));
+      return following({*array, "", follows_output}, changes);
+    }
+  }
   if (const std::optional<StoredArray> array = lay_on(*this, key, file, layout, kSliceAxis, false))
     return Side{*array, "", follows_output};
   mismatch(key,
-           fmt::format("{} has the shape {}, but the data needs {} or {}", path->string(), fmt::join(file.shape, " x "),
-                       shape_in_file(layout), shape_in_file(layout, layout.axes.slice)));
+           fmt::format("{} has the shape {}, but the data needs {} or {}{}", path->string(),
+                       fmt::join(file.shape, " x "), shape_in_file(layout), shape_in_file(layout, layout.axes.slice),
+                       changes.empty() ? "" : ", or the input's " + shape_in_file(changes[0]->before)));
 }
 
 SideFile PlanContext::frames(std::string_view key, const std::optional<StoredArray>& own) const {

@@ -7,21 +7,9 @@
 #include "core/parameters.hpp"
 #include "geometry/scan_spec.hpp"
 #include "io/input_file.hpp"
+#include "stages/side.hpp"
 
 namespace tomobatch {
-
-/// What a stage reads beside the data. One with a single slice serves all slices.
-struct Side {
-  StoredArray array;
-  std::string saved;            // if it is the result's image of this name, and no file
-  bool follows_output = false;  // its slices are those of the stage's output, not of its input
-  Index thickness = 1;          // of its slices for each of those
-
-  Range slices_for(Range own) const {
-    return array.extent().slices == 1 ? Range{0, 1} : Range{own.first * thickness, own.count * thickness};
-  }
-};
-using SideFile = std::optional<Side>;
 
 /// A file that a job names, and which of a scan's frames are taken from it.
 using SideKey = std::pair<std::string, Role>;
@@ -53,7 +41,8 @@ struct PlanContext {
 
   const InputFile& file_at(std::string_view key) const { return files.at(side_key(settings, key)); }
   /// The file or the saved image at `key`, if any. It must have the shape of `layout`, or of one slice of it. One that
-  /// lies on the layout's grid with flipped or permuted axes is turned to it.
+  /// lies on the layout's grid with flipped or permuted axes is turned to it. After reorient or resample, it may also
+  /// lie on the grid that the data started on, or was saved on, and then takes the same steps.
   SideFile side_file(std::string_view key, const Layout& layout, bool follows_output = false) const;
   /// The file at `key`, or else the item's `own`. It must hold detector frames like the input's, in any number: as they
   /// are now, or as they were before crop and bin. It is then cropped alike. Nothing for a number.

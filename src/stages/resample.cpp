@@ -1,116 +1,86 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "backend/slabs.hpp"
+#include "algorithms/regridding.hpp"
 #include "stages/registry.hpp"
 
 namespace tomobatch {
 namespace {
 
-constexpr std::array kAxisKeys{"x", "y", "z"};
+constexpr double kLongestAxis = 1e6;
 
-/// Crops or bins.
 class Resample final : public Stage {
  public:
-  Resample(const Layout& input, const Selection& selection) : Stage(input.selected(selection)), selection_(selection) {
-    if (output().extent.slices != input.extent.slices) traits_.flow = Flow::disjoint;
-    if (!bins()) traits_.box = {selection[0].covered(), selection[1].covered(), selection[2].covered()};
+  Resample(Layout output, const Sampling& sampling) : Stage(std::move(output)), sampling_(sampling) {
+    traits_.flow = Flow::overlapping;
+    traits_.may_repeat = true;
   }
 
-  Range needs(Range wanted) const override {
-    return {selection_[2].first + wanted.first * selection_[2].factor, wanted.count * selection_[2].factor};
-  }
+  Range needs(Range wanted) const override { return sampling_.needs(wanted); }
   std::size_t working_bytes(const DeviceModel& /*model*/, Workload load) const override {
-    return output().extent.with_slices(load.output).bytes();
+    return sampling_bytes(sampling_, load.output);
   }
 
   void run(RunContext& context, std::span<Piece* const> pieces) const override {
-    const auto factor = [&](int axis) { return static_cast<int>(selection_[axis].factor); };
-    for (Piece* piece : pieces) {
-      Slab kept = context.device.make_slab(output().extent.with_slices(piece->wanted.count));
-      if (bins()) {
-        context.device.apply(kept, ops::BlockMean{piece->data, factor(0), factor(1), factor(2)});
-      } else {
-        context.device.apply(kept, ops::Shifted{piece->data, selection_[0].first, selection_[1].first, 0});
-      }
-      piece->data = std::move(kept);
-    }
+    for (Piece* piece : pieces) piece->data = sample_slab(context.device, piece->data, sampling_, piece->wanted);
   }
 
  private:
-  bool bins() const { return selection_[0].factor * selection_[1].factor * selection_[2].factor > 1; }
-
-  Selection selection_;
+  Sampling sampling_;
 };
 
-std::unique_ptr<Stage> plan_crop(const PlanContext& context) {
-  Selection in_file = context.input.axes.to_file(all_of(context.input.extent));
+std::unique_ptr<Stage> plan_resample(const PlanContext& context) {
+  const std::vector<double> given = context.settings.numbers("spacing");
+  const std::array wanted{given.front(), given[given.size() / 2], given.back()};
+  const std::array<double, 3> own = voxel_lengths(context.input.affine);
+  const Selection all = all_of(context.input.extent);
+  std::array<double, 3> counts{};
   for (int axis = 0; axis < 3; ++axis) {
-    const std::vector<double> ends = context.settings.numbers(kAxisKeys[axis]);
-    if (ends.empty()) continue;
-    if (ends[1] > static_cast<double>(in_file[axis].count))
-      context.mismatch(kAxisKeys[axis], fmt::format("[{}, {}] passes the end of the data, which has {} there", ends[0],
-                                                    ends[1], in_file[axis].count));
-    in_file[axis] = {static_cast<Index>(ends[0]), 1, static_cast<Index>(ends[1] - ends[0])};
+    if (!(own[axis] > 0 && std::isfinite(own[axis])))
+      context.mismatch("spacing", fmt::format("the affine gives no length along {}. Repair the header", "ijk"[axis]));
+    counts[axis] = resampled_count(all[axis].count, own[axis], wanted[axis]);
   }
-  return std::make_unique<Resample>(context.input, context.input.axes.to_slab(in_file));
+  if (std::ranges::max(counts) > kLongestAxis || counts[0] * counts[1] > kMostCells) {
+    context.mismatch("spacing", fmt::format("from voxels of {:g}, that makes a grid of {:g}, which is too large. Is it "
+                                            "in the unit of the affine?",
+                                            fmt::join(own, " x "), fmt::join(counts, " x ")));
+  }
+  Sampling sampling{.sampler = context.settings.text("method") == "nearest" ? Sampler::nearest : Sampler::linear};
+  for (int axis = 0; axis < 3; ++axis)
+    sampling.axes[axis] = {all[axis].count, static_cast<Index>(counts[axis]), all[axis].middle(),
+                           wanted[axis] / own[axis]};
+  context.use.notes.push_back(fmt::format("resampled from voxels of {}", fmt::join(own, " x ")));
+  Layout output = sampled(context.input, sampling);
+  output.spacing = wanted;
+  return std::make_unique<Resample>(std::move(output), sampling);
 }
 
-void check_crop(const Settings& settings, Mistakes& mistakes) {
-  for (const char* key : kAxisKeys) {
-    if (const std::vector<double> ends = settings.numbers(key);
-        !ends.empty() && (ends.size() != 2 || ends[0] >= ends[1]))
-      mistakes.add(settings, key, "expected [from, to], with the second above the first. [5, 6] keeps index 5 alone");
-  }
-}
-
-std::unique_ptr<Stage> plan_bin(const PlanContext& context) {
-  const Layout& input = context.input;
-  const std::vector<double> given = context.settings.numbers("factor");
-  const bool by_axis = given.size() == 3;
-  const std::array<double, 3> factors =
-      by_axis ? input.axes.to_slab(std::array{given[0], given[1], given[2]})
-              : std::array{given[0], input.domain == Domain::volume ? given[0] : 1, given[0]};
-  Selection selection = all_of(input.extent);
-  for (int axis = 0; axis < 3; ++axis) {
-    const Index factor = std::min(static_cast<Index>(factors[axis]), selection[axis].count);
-    selection[axis] = {0, factor, selection[axis].count / factor};
-  }
-  return std::make_unique<Resample>(input, selection);
-}
-
-void check_bin(const Settings& settings, Mistakes& mistakes) {
-  if (settings.numbers("factor").size() == 2)
-    mistakes.add(settings, "factor", "expected one number, or three for i, j and k");
+void check_resample(const Settings& settings, Mistakes& mistakes) {
+  if (settings.numbers("spacing").size() == 2)
+    mistakes.add(settings, "spacing", "expected one number, or three for i, j and k");
 }
 
 }  // namespace
 
-StageType crop_type() {
-  const auto axis = [](const char* key, const char* help) {
-    return Parameter{.key = key, .type = Type::integer, .help = help, .least = 0, .most = 2e9, .most_entries = 2};
-  };
-  return {.name = "crop",
-          .summary = "Keeps a box. The affine follows, and so do the geometry and the flats of projections.",
-          .parameters = {axis("x", "[from, to) along i; all if absent"), axis("y", "Along j"), axis("z", "Along k")},
-          .plan = plan_crop,
-          .check = check_crop,
-          .takes_channels = true};
-}
-
-StageType bin_type() {
-  return {.name = "bin",
+StageType resample_type() {
+  return {.name = "resample",
           .summary =
-              "Means of blocks; what fills no block at the end of an axis is dropped. The affine follows, and so do "
-              "the geometry and the flats of projections.",
-          .parameters = {{.key = "factor",
-                          .type = Type::integer,
-                          .help = "[i, j, k], or one for all; of projections, one leaves the angles alone",
+              "Puts a volume on a grid of another spacing around the same centre, without smoothing. The affine and "
+              "side files follow.",
+          .parameters = {{.key = "spacing",
+                          .type = Type::number,
+                          .help = "[i, j, k], or one for all, in the unit of the affine",
                           .required = true,
-                          .least = 1,
-                          .most = 10000,
-                          .most_entries = 3}},
-          .plan = plan_bin,
-          .check = check_bin,
+                          .least = kPositive,
+                          .most_entries = 3},
+                         {.key = "method",
+                          .type = Type::choice,
+                          .help = "Labels need nearest",
+                          .fallback = "linear",
+                          .choices = {"linear", "nearest"}}},
+          .plan = plan_resample,
+          .check = check_resample,
+          .takes = Domain::volume,
           .takes_channels = true};
 }
 

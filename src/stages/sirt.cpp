@@ -54,7 +54,7 @@ class Sirt final : public Reconstruction {
     SirtInputs inputs;
     for (int side = 0; side < kSirtSides; ++side) {
       const SideFile& file = traits().sides[side];
-      const bool common = file && file->array.extent().slices == 1 && file->array.volumes == 1;
+      const bool common = file && file->extent().slices == 1 && file->array.volumes == 1;
       inputs.sides[side] = join_slabs(device, common ? pieces.first(1) : pieces, places,
                                       [&](Piece& piece) -> Slab& { return piece.sides[side]; });
     }

@@ -83,7 +83,7 @@ std::size_t SirtOptions::working_bytes(const DeviceModel& model, const Scan& sca
   const SirtSetup setup = setup_for(scan);
   const Extent grid = setup.projector.scan.volume_extent(systems);
   const auto differs_by_slice = [&](SirtSide side) {
-    return sides[side] && (several || sides[side]->array.extent().slices > 1);
+    return sides[side] && (several || sides[side]->extent().slices > 1);
   };
   std::size_t widened = 0;
   for (const SirtSide side : {kVolumeMask, kMin, kMax, kInitial})

@@ -7,7 +7,7 @@
 namespace tomobatch {
 namespace {
 
-bool has_all_slices(const SideFile& side) { return side && side->array.extent().slices > 1; }
+bool has_all_slices(const SideFile& side) { return side && side->extent().slices > 1; }
 
 /// A side of the volume on the padded grid: an array, one slice for all, or a number.
 class VolumeSide {
@@ -38,12 +38,12 @@ class VolumeSide {
   Device& device() const { return solve_.system_matrix().device(); }
 
   Slab read(Range slices) const {
-    const Index stored = side_->array.extent().slices;
+    const Index stored = side_->extent().slices;
     const Index wanted = stored == 1 ? 0 : slices.first - options_.padding().slices();
     const Index first = std::clamp<Index>(wanted, 0, stored - 1);
     const Index end = std::clamp<Index>(wanted + slices.count, first + 1, stored);
-    return options_.widen(device(), which_, read_slab(device(), side_->array, volume_, {first, end - first}),
-                          wanted - first, slices.count);
+    return options_.widen(device(), which_, side_->read(device(), volume_, {first, end - first}), wanted - first,
+                          slices.count);
   }
 
   SplitSolve& solve_;

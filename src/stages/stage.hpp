@@ -37,6 +37,9 @@ struct StageTraits {
   /// How many times it must `gather` from a whole volume before it can run on any part of it.
   int rounds = 0;
   bool spans_batch = false;  // each round's tally is that of all volumes of all items
+  int own_rounds = 0;        // but for so many at the start
+  /// Gives a volume's tally of the next round, where that follows from the earlier ones. Its pass is then left out.
+  std::function<std::optional<Tally>(std::span<const Tally> earlier)> foresee;
   Index volumes_together = 1;
   /// A round whose counts grow with the volume. A slab is sent only those that it needs, and rank 0 holds all.
   int long_round = -1;
@@ -45,6 +48,10 @@ struct StageTraits {
 
   /// The columns, lines and slices that it keeps, if it does nothing else. A first stage leaves that to the reader.
   std::optional<std::array<Range, 3>> box;
+  /// The same for flips and permutations. So does a stage that moves the slices' axis, for a scratch file.
+  std::optional<Turn> turn;
+  /// It counts and stores nothing, so slabs that overlap or skip slices may go through it.
+  bool may_repeat = false;
   /// The name under which the data at this point is stored in the result.
   std::optional<std::string> saves_as;
   std::optional<Preview> preview;
@@ -64,6 +71,7 @@ struct StageTraits {
   /// Split, it takes each slice of its input on one rank and once, so the stages before it need no scratch file.
   bool reads_rows_once = false;
 
+  bool turns_slices() const { return turn && turn->moves_slices(); }
   bool overlaps() const { return flow == Flow::overlapping || flow == Flow::whole; }
 };
 
