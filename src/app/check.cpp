@@ -112,9 +112,29 @@ void DryRun::print_shape(std::size_t place) const {
                         format_bytes_closely(std::min(memory, machine_.budget.bytes))));
   log::note(fmt::format("  {:<10} {} an item{}", "output", format_bytes(shape.result_bytes),
                         job_.compresses() ? " before compression" : ""));
-  for (const auto& [stage, files] : plan.exports) {
-    log::note(fmt::format("  {:<10} {}: {}, {}", "export", files.pattern().string(), count_of(files.files(), "file"),
-                          format_bytes(files.bytes())));
+  if (!plan.exports.empty())
+    log::note(fmt::format("  {:<10} {} an item, before any compression", "exports", format_bytes(shape.export_bytes)));
+}
+
+/// What the templates and the table resolve to.
+void DryRun::print_named_files() const {
+  std::set<std::string> inputs;
+  for (const Entry& entry : batch_.entries) {
+    if (!inputs.insert(entry.item.input_name).second) continue;
+    if (inputs.size() > kNamesShown) return;
+    std::vector<std::string> lines;
+    try {
+      const std::shared_ptr<const Variant> variant = planner_.variant(entry.item);
+      for (const auto& [field, path] : variant->job.own_files) lines.push_back(fmt::format("{}: {}", field, path));
+      const ItemPlan plan = planner_.plan(entry.item);
+      for (const auto& [stage, files] : plan.exports)
+        lines.push_back(fmt::format("export.file: {}{}", files.pattern().string(),
+                                    files.files() > 1 ? ", " + count_of(files.files(), "slice") : ""));
+    } catch (const ItemError&) {
+      lines.emplace_back("it will fail");
+    }
+    if (lines.size() > (entry.state == Entry::State::failed ? 1 : 0))
+      log::note(fmt::format("\nthe files of {}:\n  {}", entry.item.name, join(lines, "\n  ")));
   }
 }
 
@@ -128,6 +148,7 @@ void DryRun::print_plan() const {
   for (std::size_t place = 0; place < std::min(batch_.shapes.size(), kShapesShown); ++place) print_shape(place);
   if (batch_.shapes.size() > kShapesShown)
     log::note(fmt::format("\nand items of {} more shapes", batch_.shapes.size() - kShapesShown));
+  print_named_files();
 
   Index tasks = 0;
   double waiting = 0;
@@ -151,8 +172,10 @@ void DryRun::print_plan() const {
 
 void DryRun::print_problems() const {
   for (const std::string& warning : batch_.warnings) log::warning(warning);
+  std::set<std::pair<std::string, std::string>> shown;  // all combinations of an input may fail alike
   for (const Entry& entry : batch_.entries) {
-    if (entry.state == Entry::State::failed) log::error(fmt::format("{} will fail: {}", entry.item.name, entry.error));
+    if (entry.state == Entry::State::failed && shown.emplace(entry.item.input_name, entry.error).second)
+      log::error(fmt::format("{} will fail: {}", entry.item.name, entry.error));
   }
   disk_need(batch_, planner_, machine_.ranks).require(job_.directory);
 }

@@ -22,6 +22,7 @@ class DryRun {
 
  private:
   void print_shape(std::size_t place) const;
+  void print_named_files() const;
 
   Job job_;
   Planner planner_;

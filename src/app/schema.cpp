@@ -84,6 +84,9 @@ void print_schema() {
       schema["properties"][section.name] = map_schema(section.parameters);
   }
   schema["properties"]["pipeline"] = {{"type", {"array", "null"}}, {"items", stage_schema()}};
+  schema["properties"]["sweep"] = {
+      {"type", {"object", "null"}},
+      {"description", "Keys as for --set, each with a list of values; every item gets every combination"}};
   fmt::print("{}\n", schema.dump(1));
 }
 

@@ -31,7 +31,7 @@ bool has_decimal_comma(std::string text) {
 }
 
 /// With `may_be_pattern`, one with wildcards need not exist.
-std::string existing_file(const std::string& typed, const std::filesystem::path& folder, bool may_be_pattern = false) {
+std::string existing_file(const std::string& typed, const std::filesystem::path& folder, bool may_be_pattern) {
   const FileName name = FileName::of(expand_path(typed), folder);
   const std::filesystem::path path = folder / name.file;
   std::error_code error;
@@ -42,19 +42,26 @@ std::string existing_file(const std::string& typed, const std::filesystem::path&
   throw JobError(fmt::format("there is no file {}. Relative paths start at the job file's folder", path.string()));
 }
 
+using FindOwn = std::function<std::optional<std::string>(const Value& typed)>;
+
 /// The one spelling of a single value. Throws JobError.
-std::string canonical(const Parameter& parameter, const Value& value, const std::filesystem::path& folder) {
+std::string canonical(const Parameter& parameter, const Value& value, const std::filesystem::path& folder,
+                      const FindOwn& find_own) {
   if (value.kind != Value::Kind::scalar || value.text.empty()) reject(parameter, value);
+  const auto file = [&] {
+    const std::optional<std::string> own = find_own(value);
+    return own ? *own : existing_file(value.text, folder, parameter.type == Type::frames);
+  };
   std::string lower = to_lower(trim(value.text));
   const std::optional<double> number = parse_number(lower);
   if (std::ranges::count(parameter.choices, lower) != 0) return lower;
   switch (parameter.type) {
     case Type::frames:
       if (std::error_code ignored; !has_decimal_comma(lower) || is_regular_file(folder / value.text, ignored))
-        return existing_file(value.text, folder, true);
+        return file();
       [[fallthrough]];
     case Type::number_or_file:
-      if (!has_decimal_comma(lower)) return existing_file(value.text, folder);
+      if (!has_decimal_comma(lower)) return file();
       [[fallthrough]];
     case Type::integer:
     case Type::number:
@@ -71,16 +78,16 @@ std::string canonical(const Parameter& parameter, const Value& value, const std:
       if (!parse_bytes(lower)) reject(parameter, value);
       return value.text;
     case Type::file:
-      return existing_file(value.text, folder);
+      return file();
     default:
       return value.text;
   }
 }
 
-Value checked(const Parameter& parameter, Value value, const std::filesystem::path& folder) {
+Value checked(const Parameter& parameter, Value value, const std::filesystem::path& folder, const FindOwn& find_own) {
   if (parameter.type == Type::custom) return value;
   if (parameter.most_entries == 1) {
-    value.text = canonical(parameter, value, folder);
+    value.text = canonical(parameter, value, folder, find_own);
     return value;
   }
   if (value.kind != Value::Kind::list) value = {Value::Kind::list, "", {value}, value.key, value.where};
@@ -88,7 +95,7 @@ Value checked(const Parameter& parameter, Value value, const std::filesystem::pa
     throw JobError(fmt::format("expected 1 to {} values, but found {}", parameter.most_entries, value.children.size()));
   }
   for (Value& child : value.children) {
-    child.text = canonical(parameter, child, folder);
+    child.text = canonical(parameter, child, folder, find_own);
     if (value.children.size() > 1 && parameter.type != Type::text && parameter.type != Type::choice &&
         !parse_number(child.text))
       throw JobError(fmt::format("a list takes numbers only, and '{}' is none", child.text));
@@ -145,6 +152,12 @@ void Mistakes::add_unknown_keys(const Value& map, const std::vector<std::string>
   }
 }
 
+void Mistakes::add_of_item(const std::string& message) {
+  constexpr std::size_t kMostMessages = 20;
+  if (std::ranges::count(messages_, message) == 0) messages_.push_back(message);
+  if (messages_.size() == kMostMessages) raise();
+}
+
 void Mistakes::raise() const {
   if (messages_.size() == 1) throw JobError(messages_[0]);
   if (!messages_.empty()) throw JobError(fmt::format("{} mistakes:\n  {}", messages_.size(), join(messages_, "\n  ")));
@@ -166,7 +179,8 @@ std::string expand_path(const std::string& typed) {
 }
 
 Settings::Settings(const Value& given, const ParameterTable& table, std::string name,
-                   const std::filesystem::path& folder, Mistakes& mistakes, const std::vector<std::string>& saved)
+                   const std::filesystem::path& folder, Mistakes& mistakes, const std::vector<std::string>& saved,
+                   const OwnFile& own_file)
     : table_(&table), name_(std::move(name)) {
   values_.where = given.where;
   std::vector<std::string> keys;
@@ -187,11 +201,12 @@ Settings::Settings(const Value& given, const ParameterTable& table, std::string 
   for (const Parameter& parameter : table) {
     const Value* value = given.find(parameter.key);
     const std::string field = name_ + "." + parameter.key;
+    const FindOwn find_own = [&](const Value& typed) { return own_file ? own_file(typed, field) : std::nullopt; };
     if (value != nullptr && value->kind != Value::Kind::empty) {
       try {
         typed_.insert(parameter.key);
         const bool is_saved = parameter.takes_saved && std::ranges::count(saved, value->text) != 0;
-        values_.set(parameter.key, is_saved ? *value : checked(parameter, *value, folder));
+        values_.set(parameter.key, is_saved ? *value : checked(parameter, *value, folder, find_own));
       } catch (const JobError& error) {
         const std::string names =
             saved.empty() ? ". Nothing is saved before this stage" : ". Saved so far: " + join(saved, ", ");
@@ -201,9 +216,9 @@ Settings::Settings(const Value& given, const ParameterTable& table, std::string 
     } else if (parameter.required) {
       mistakes.add(given.where, field, "is missing. Add it: " + parameter.help);
     } else if (!parameter.fallback.empty()) {
-      values_.set(
-          parameter.key,
-          checked(parameter, {.kind = Value::Kind::scalar, .text = parameter.fallback, .where = given.where}, folder));
+      values_.set(parameter.key,
+                  checked(parameter, {.kind = Value::Kind::scalar, .text = parameter.fallback, .where = given.where},
+                          folder, find_own));
     }
   }
 }

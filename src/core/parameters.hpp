@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <set>
@@ -54,6 +55,8 @@ class Mistakes {
       add(where, field, error.what());
     }
   }
+  /// Once, and only the first few, since many items may have the same or one each.
+  void add_of_item(const std::string& message);
   /// Throws JobError if there are any.
   void raise() const;
 
@@ -64,6 +67,9 @@ class Mistakes {
 /// Expands `~`, `$NAME` and `${NAME}`. Throws JobError for a variable that is not set.
 std::string expand_path(const std::string& typed);
 
+/// The absolute path of a file that only some items read, which need not exist; nothing for any other.
+using OwnFile = std::function<std::optional<std::string>(const Value& typed, const std::string& field)>;
+
 /// A map that has been checked against a table. Defaults are filled in, numbers are in one spelling, and files
 /// have absolute paths.
 class Settings {
@@ -72,7 +78,7 @@ class Settings {
   /// `name` is what messages call the map, and `folder` is where its relative paths start. The `saved` names may
   /// stand in place of a file where a parameter `takes_saved`.
   Settings(const Value& given, const ParameterTable& table, std::string name, const std::filesystem::path& folder,
-           Mistakes& mistakes, const std::vector<std::string>& saved = {});
+           Mistakes& mistakes, const std::vector<std::string>& saved = {}, const OwnFile& own_file = {});
 
   bool has(std::string_view key) const { return values_.find(key) != nullptr; }
   const Value& value(std::string_view key) const;

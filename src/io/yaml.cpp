@@ -4,6 +4,7 @@
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
+#include <regex>
 #include <sstream>
 
 #include "core/error.hpp"
@@ -43,6 +44,8 @@ class Converter {
              "a value that starts with * refers to an anchor, and there is none of this name. Put a pattern in quotes: "
              "\"*.nii\"");
     }
+    if (last >= 0 && std::regex_search(lines_[last].substr(0, 1000), std::regex(R"(:\s+[^"'\s]*\{\w+\})")))
+      refuse(last, "a template's braces need quotes here: \"{dir}/flats.tif\"");
     refuse(std::max(last, 0),
            fmt::format("this is not valid YAML: {}. Check the indentation, colons and brackets up to here", error.msg));
   }

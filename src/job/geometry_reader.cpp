@@ -11,8 +11,16 @@
 namespace tomobatch {
 namespace {
 
-void read_angles_into(AngleSpec& angles, const Value& given, const fs::path& folder, std::vector<fs::path>& files,
-                      Mistakes& mistakes) {
+template <class Read>
+void read_number_file(const GeometryFiles& files, const std::string& where, const std::string& field, Read read) {
+  try {
+    std::ranges::copy(read(), std::back_inserter(files.read));
+  } catch (const JobError& error) {
+    files.report(where, field, error.what());
+  }
+}
+
+void read_angles_into(AngleSpec& angles, const Value& given, const GeometryFiles& files, Mistakes& mistakes) {
   angles.place = given.where + ": geometry.angles";
   if (given.kind == Value::Kind::list && !given.children.empty()) {
     angles.unit = AngleSpec::Unit::listed;
@@ -24,7 +32,8 @@ void read_angles_into(AngleSpec& angles, const Value& given, const fs::path& fol
     }
     return;
   }
-  const Settings keys(given, section_table("geometry.angles"), "geometry.angles", folder, mistakes);
+  const Settings keys(given, section_table("geometry.angles"), "geometry.angles", files.folder, mistakes, {},
+                      files.own_file);
   const double unit = keys.has("unit") && keys.text("unit") == "radians" ? 180 / std::numbers::pi : 1;
   const auto typed = [&](const char* key) { return given.find(key) != nullptr; };
   if (given.kind == Value::Kind::map && (typed("file") ? typed("start") || typed("stop") : !typed("stop"))) {
@@ -32,11 +41,11 @@ void read_angles_into(AngleSpec& angles, const Value& given, const fs::path& fol
   }
   if (unit != 1) angles.unit = AngleSpec::Unit::radians;
   if (const std::optional<fs::path> file = keys.file("file")) {
-    mistakes.attempt(given.where, "geometry.angles.file", [&] {
+    read_number_file(files, given.where, "geometry.angles.file", [&] {
       const NumberFile read = read_angles(*file);
       angles.listed = read.numbers;
       if (read.were_radians) angles.unit = AngleSpec::Unit::stated;
-      std::ranges::copy(read.files, std::back_inserter(files));
+      return read.files;
     });
   }
   for (double& angle : angles.listed) angle *= angles.unit == AngleSpec::Unit::radians ? unit : 1;
@@ -45,7 +54,7 @@ void read_angles_into(AngleSpec& angles, const Value& given, const fs::path& fol
   angles.include_stop = keys.has("include_stop") && keys.flag("include_stop");
   if (keys.has("count")) angles.count = keys.integer("count");
   if (!angles.listed.empty() && angles.count && *angles.count != std::ssize(angles.listed)) {
-    mistakes.add(given.where, "geometry.angles.count",
+    files.report(given.where, "geometry.angles.count",
                  fmt::format("is {}, but the file holds {}", *angles.count, angles.listed.size()));
   }
 }
@@ -61,17 +70,17 @@ void check_source(const Settings& given, const ScanSpec& scan, Mistakes& mistake
     mistakes.add(given, "source_to_detector", "is less than source_to_axis. Measure both from the source");
 }
 
-void read_vectors(const Settings& given, ScanSpec& scan, std::vector<fs::path>& files, Mistakes& mistakes) {
+void read_vectors(const Settings& given, ScanSpec& scan, const GeometryFiles& files, Mistakes& mistakes) {
   for (const char* key : {"angles", "center", "center_row", "pixel_size", "source_to_axis", "source_to_detector"}) {
     if (given.was_typed(key)) mistakes.add(given, key, "the vectors say this already. Remove it");
   }
   scan.angles.emplace();
   const std::optional<fs::path> file = given.file("vectors");
   if (!file) return;
-  mistakes.attempt(given.value("vectors").where, "geometry.vectors", [&] {
+  read_number_file(files, given.value("vectors").where, "geometry.vectors", [&] {
     const NumberFile read = read_rows(*file, 12);
     scan.set_vectors(read.numbers);
-    std::ranges::copy(read.files, std::back_inserter(files));
+    return read.files;
   });
 }
 
@@ -83,8 +92,7 @@ bool has_own_radians(const Settings& given) {
   return unit != nullptr && to_lower(unit->text) == "radians";
 }
 
-ScanSpec read_geometry(const Settings& given, const fs::path& folder, std::vector<fs::path>& files,
-                       Mistakes& mistakes) {
+ScanSpec read_geometry(const Settings& given, const GeometryFiles& files, Mistakes& mistakes) {
   const std::string beam = given.has("beam") ? given.text("beam") : "";
   ScanSpec scan{.beam = beam == "fan"    ? Beam::fan
                         : beam == "cone" ? Beam::cone
@@ -104,7 +112,7 @@ ScanSpec read_geometry(const Settings& given, const fs::path& folder, std::vecto
     scan.center = given.optional_number("center");
   }
   if (given.has("angles") && !has_own_radians(given))
-    read_angles_into(scan.angles.emplace(), given.value("angles"), folder, files, mistakes);
+    read_angles_into(scan.angles.emplace(), given.value("angles"), files, mistakes);
   if (beam.empty()) return scan;  // it is mistyped, and all else would seem wrong
 
   if (given.was_typed("vectors")) {

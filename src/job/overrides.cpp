@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/yaml.hpp"
+#include "job/job.hpp"
 #include "stages/registry.hpp"
 
 namespace tomobatch {
@@ -25,19 +26,79 @@ Value& find_stage(Value& pipeline, const std::string& name, const std::string& o
   return *found[0];
 }
 
+std::vector<std::string> parts_of(const std::string& key) { return split(key, ".[] "); }
+
+bool is_stage(const std::string& name) { return std::ranges::count(stage_types(), name, &StageType::name) != 0; }
+
+std::vector<std::string> key_starts() {
+  std::vector<std::string> names{"input", "geometry", "pipeline", "output", "resources", "sweep"};
+  for (const StageType& type : stage_types()) names.push_back(type.name);
+  return names;
+}
+
+bool has_key(const ParameterTable& table, const std::string& key) {
+  return std::ranges::count(table, key, &Parameter::key) != 0;
+}
+
+void place_at(Value& value, const std::string& where) {
+  value.where = where;
+  for (Value& child : value.children) place_at(child, where);
+}
+
 }  // namespace
 
 std::string stage_name_of(const Value& entry) {
   return entry.kind == Value::Kind::map && !entry.children.empty() ? entry.children[0].key : entry.text;
 }
 
+bool is_job_key(const std::string& key) {
+  const std::size_t dot = key.find('.');
+  return dot != std::string::npos && std::ranges::count(key_starts(), key.substr(0, dot)) != 0;
+}
+
+std::optional<std::string> key_resembling(const std::string& key) {
+  const std::size_t dot = key.find('.');
+  if (dot == std::string::npos) return std::nullopt;
+  const std::string start = key.substr(0, dot);
+  for (const Section& section : job_sections()) {
+    if (has_key(section.parameters, key.substr(dot + 1)) && suggest(start, {section.name}).ends_with('?'))
+      return section.name + key.substr(dot);
+  }
+  for (const StageType& type : stage_types()) {
+    if (has_key(type.parameters, key.substr(dot + 1)) && suggest(start, {type.name}).ends_with('?'))
+      return type.name + key.substr(dot);
+  }
+  return std::nullopt;
+}
+
+bool may_differ_by_item(const std::string& key) {
+  const std::vector<std::string> parts = parts_of(key);
+  return key == "input.axes" ||
+         (parts.size() > 1 && (parts[0] == "geometry" || parts[0] == "pipeline" || is_stage(parts[0])));
+}
+
+Value parse_setting(const std::string& typed, const std::string& where) {
+  // Only brackets and quotes make it YAML, so that a path with *, # or a colon stays as it was typed.
+  const std::string text(trim(typed));
+  const bool starts_with_template = text.starts_with('{') && has_template(text) && text.find('}') < text.find(':');
+  const bool is_yaml = text.empty() || text == "null" || (text.find_first_of("[{\"'") == 0 && !starts_with_template);
+  Value value = is_yaml ? parse_yaml(text, where) : Value::scalar(text);
+  place_at(value, where);
+  return value;
+}
+
 void apply_override(Value& job, const std::string& assignment) {
   const std::size_t equals = assignment.find('=');
-  const std::string origin = "--set " + assignment.substr(0, equals);
-  std::vector<std::string> keys = split(assignment.substr(0, equals), ".[] ");
-  if (equals == std::string::npos || keys.empty())
+  const std::string key = assignment.substr(0, equals);
+  const std::string origin = "--set " + key;
+  if (equals == std::string::npos || parts_of(key).empty())
     throw JobError(origin + ": expected KEY=VALUE, such as sirt.iterations=50");
-  if (std::ranges::count(stage_types(), keys[0], &StageType::name) != 0) keys.insert(keys.begin(), "pipeline");
+  set_key(job, key, parse_setting(assignment.substr(equals + 1), origin), origin);
+}
+
+void set_key(Value& job, const std::string& key, Value value, const std::string& origin) {
+  std::vector<std::string> keys = parts_of(key);
+  if (is_stage(keys[0])) keys.insert(keys.begin(), "pipeline");
 
   Value* node = &job;
   std::span<const std::string> rest(keys);
@@ -47,12 +108,7 @@ void apply_override(Value& job, const std::string& assignment) {
     node = &entry[name];
     rest = rest.subspan(keys.size() > 2 && keys[2] == name ? 3 : 2);
   }
-  for (const std::string& key : rest) node = &(*node)[key];
-
-  // Only brackets and quotes make it YAML, so that a path with *, # or a colon stays as it was typed.
-  const std::string text(trim(assignment.substr(equals + 1)));
-  const bool is_yaml = text.empty() || text == "null" || text.find_first_of("[{\"'") == 0;
-  Value value = is_yaml ? parse_yaml(text, origin) : Value{.kind = Value::Kind::scalar, .text = text, .where = origin};
+  for (const std::string& part : rest) node = &(*node)[part];
   value.key = node->key;
   *node = std::move(value);
 }

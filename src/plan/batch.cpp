@@ -11,6 +11,7 @@
 #include "io/interrupt.hpp"
 #include "plan/input_guard.hpp"
 #include "plan/plain_copy.hpp"
+#include "plan/pools.hpp"
 #include "plan/recipe.hpp"
 #include "plan/teams.hpp"
 #include "plan/warning_counts.hpp"
@@ -21,11 +22,12 @@ namespace {
 constexpr std::size_t kGpuReaderBytes = 4 << 20;  // beside a GPU, this little counts as the program's own
 
 /// Equal for items whose plans differ in nothing but the affine.
-std::string shape_key(const ItemPlan& plan, const Job& job) {
+std::string shape_key(const ItemPlan& plan) {
+  const Job& job = plan.variant->job;
   const InputFile& input = plan.input;
   std::string key = fmt::format("{} {} {} {} {}", fmt::join(input.shape, " "), name_of(input.array.type),
                                 name_of(input.array.pixel), input.array.axes.line, input.micrometres);
-  key += fmt::format(" {} {}", std::bit_ceil(reader_bytes(plan)), plan.reading);
+  key += fmt::format(" {} {} {}", std::bit_ceil(reader_bytes(plan)), plan.reading, hash_of(plan.variant->recipe));
   for (const std::optional<StoredArray>& frames : {input.flats, input.darks})
     key += frames ? fmt::format(" {}", frames->end_offset() - frames->offset) : " none";
   if (!job.uses_geometry()) return key;
@@ -79,7 +81,8 @@ PassShape pass_shape_of(const ItemPlan& plan, const Pass& pass, const Machine& m
 
 Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
   const Index cap = most_slab_slices(job);
-  Shape shape{.groups = plan.groups(),
+  Shape shape{.job_recipe = plan.variant->recipe,
+              .groups = plan.groups(),
               .widest_slab = widest_slab(plan),
               .least_slices = smallest_useful_slab(plan, plan.all_passes()),
               .result_bytes = plan.result_bytes(),
@@ -103,23 +106,6 @@ Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
   return shape;
 }
 
-/// Empty unless a stage spans the batch.
-std::string fingerprint_of_all(const Batch& batch) {
-  std::string inputs;
-  std::string linked;
-  for (const Entry& entry : batch.entries) {
-    if (entry.state != Entry::State::pending) continue;
-    if (std::ranges::count(batch.shape_of(entry).passes, true, &PassShape::spans_batch) == 0) return "";
-    const auto [own_linked, own] = split_off_linked(entry.fingerprint);
-    inputs = hash_of(inputs += own);
-    if (!own_linked.empty()) linked = hash_of(linked += own_linked);
-  }
-  return inputs.empty()
-             ? ""
-             : fmt::format("{} with the hash {}", count_of(batch.count(Entry::State::pending), "input"), inputs) +
-                   linked_line("the batch", linked);
-}
-
 }  // namespace
 
 double Shape::work_of(const Share& share) const {
@@ -131,6 +117,10 @@ double Shape::work_of(const Share& share) const {
 
 Index most_slab_slices(const Job& job) {
   return static_cast<Index>(job.resources.optional_number("slab_slices").value_or(1e9));
+}
+
+std::string Batch::recipe_of(const Entry& entry) const {
+  return whole_recipe(shape_of(entry).job_recipe, entry.fingerprint, pool_of(entry).fingerprint);
 }
 
 Index Batch::count_begun() const {
@@ -157,11 +147,14 @@ std::vector<IndexRow> Batch::index_rows() const {
 }
 
 Batch plan_batch(const Planner& planner, const Machine& machine) {
-  Batch batch{.warnings = planner.job().warnings};
+  const Study& study = *planner.job().study;
+  Batch batch{.warnings = study.table ? study.table->warnings : std::vector<std::string>()};
+  std::set<std::string> job_warnings;
+  Mistakes mistakes;
   std::map<std::string, std::size_t> shape_places;
   std::string mismatch;
   WarningCounts warnings;
-  std::set<std::pair<bool, Index>> kinds;
+  PoolFinder pools;
   std::vector<Item> items = list_items(planner.job());
   InputGuard guard(planner, items);
   for (Item& item : items) {
@@ -173,8 +166,9 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
       guard.add_outputs(entry.item, plan);
       entry.fingerprint = plan.fingerprint;
       entry.inflated_bytes = plain_copy_bytes(plan);
-      const std::string key = shape_key(plan, planner.job());
-      kinds.insert({is_colour(plan.start.pixel), plan.group_volumes});
+      const std::string key = shape_key(plan);
+      pools.add(entry.item, plan);
+      job_warnings.insert(plan.variant->job.warnings.begin(), plan.variant->job.warnings.end());
       if (!shape_places.contains(key)) {
         batch.shapes.push_back(shape_of(plan, planner.job(), machine));
         shape_places[key] = batch.shapes.size() - 1;
@@ -186,16 +180,19 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
       entry.error = error.what();
       if (mismatch.empty() && dynamic_cast<const MismatchError*>(&error) != nullptr)
         mismatch = fmt::format("{} (item {})", entry.error, entry.item.name);
+    } catch (const JobError& error) {
+      // Each row of a table and each swept value may have a mistake of its own.
+      if (!study.table && study.sweep.empty()) throw;
+      mistakes.add_of_item(error.what());
     }
   }
+  mistakes.raise();
+  std::ranges::copy(job_warnings, std::back_inserter(batch.warnings));
   guard.check_exports();
   std::ranges::copy(warnings.lines(false), std::back_inserter(batch.warnings));
   if (!mismatch.empty() && batch.count(Entry::State::pending) == 0) throw JobError(mismatch);
   batch.reads_results_table = guard.reads_results_table();
-  batch.batch_fingerprint = fingerprint_of_all(batch);
-  if (!batch.batch_fingerprint.empty() && kinds.size() > 1)
-    throw JobError(planner.job().file.string() +
-                   ": 'scope: batch' cannot give colour and grey inputs one map. Run them as two jobs");
+  pools.finish(batch);
   return batch;
 }
 

@@ -23,8 +23,9 @@ struct PassShape {
   std::function<std::optional<Tally>(std::span<const Tally> earlier)> foresee;
 };
 
-/// What items of one shape, type and geometry have in common. Only such items share a task.
+/// What items of one shape, type, geometry and settings have in common. Only such items share a task.
 struct Shape {
+  std::string job_recipe;
   Index groups = 0;
   std::vector<PassShape> passes;
   Index whole_groups = 0;  // the most in a task that takes all passes at once; 0 if the passes are taken in slabs
@@ -61,6 +62,15 @@ struct Entry {
   std::string error;
 };
 
+/// The items of one combination of the sweep. A stage that spans the batch pools these.
+struct Pool {
+  std::vector<std::size_t> entries;
+  // Both are empty unless a stage does:
+  std::string fingerprint;  // of all the items
+  std::string recipe;       // of their statistics
+  bool starts_over = false;
+};
+
 /// The ranks that a batch is planned for.
 struct Machine {
   DeviceModel model;
@@ -74,12 +84,14 @@ struct Batch {
   std::vector<Entry> entries;
   std::vector<Shape> shapes;
   std::vector<std::string> warnings;
-  std::string batch_fingerprint;  // the fingerprint of all items, if a stage spans the batch
-  bool starts_over = false;
+  std::vector<Pool> pools;  // by combination
   bool reads_results_table = false;  // which is then not replaced
 
   Index count(Entry::State state) const { return std::ranges::count(entries, state, &Entry::state); }
   const Shape& shape_of(const Entry& entry) const { return shapes[entry.shape]; }
+  const Pool& pool_of(const Entry& entry) const { return pools[entry.item.combination]; }
+  /// Of an item that could be planned.
+  std::string recipe_of(const Entry& entry) const;
   /// True if the item takes several tasks, and so has a journal.
   bool has_journal(const Entry& entry) const { return entry.resumes || !shape_of(entry).fits_one_task(); }
   Index count_begun() const;

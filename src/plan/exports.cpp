@@ -8,16 +8,16 @@
 namespace tomobatch {
 namespace {
 
-void require_free_place(const fs::path& path, const fs::path& directory) {
+void require_free_place(const fs::path& path, const fs::path& directory, const std::string& place) {
   std::error_code ignored;
   const fs::path real = fs::weakly_canonical(path.parent_path(), ignored);
   if (!is_below(directory, path) || (!real.empty() && !is_below(directory, real / path.filename()))) {
-    throw JobError(fmt::format("{} lies outside the output directory. Name a file below it, such as {{item}}/x.nii",
-                               (real / path.filename()).string()));
+    throw JobError(fmt::format("{}: {} lies outside the output directory. Name a file below it, such as {{item}}/x.nii",
+                               place, (real / path.filename()).string()));
   }
   const fs::path top = *path.lexically_relative(directory).begin();
   if (top == ".work" || top == ".cards" || top == ".lock" || top.string().starts_with(".cohort"))
-    throw JobError(fmt::format("{} is the run's own. Choose another folder", (directory / top).string()));
+    throw JobError(fmt::format("{}: {} is the run's own. Choose another folder", place, (directory / top).string()));
 }
 
 }  // namespace
@@ -29,21 +29,14 @@ Export::Export(const Settings& settings, const StageTraits& traits, const Templa
   const std::string typed = expand_path(settings.text("file"));
   const std::size_t first = std::min(typed.find('?'), typed.size());
   marks_ = typed.substr(first, typed.find_first_not_of('?', first) - first);
-  const std::string place = settings.place("file") + ": ";
-  try {
-    // A ? that a template brings is a letter like any other.
-    after_ = templates.fill(typed.substr(first + marks_.size()));
-    before_ = (directory / (templates.fill(typed.substr(0, first)) + marks_)).lexically_normal();
-    before_.resize(before_.size() - marks_.size());
-    if (after_.find('/') != std::string::npos) throw JobError("a template after the ? has a slash. Put it before them");
-    require_free_place(pattern(), directory);
-  } catch (const JobError& error) {
-    throw JobError(place + error.what());
-  } catch (const MismatchError& error) {
-    throw MismatchError(place + error.what());
-  } catch (const ItemError& error) {
-    throw ItemError(place + error.what());
-  }
+  const std::string place = settings.place("file");
+  // A ? that a template brings is a letter like any other.
+  after_ = templates.fill(typed.substr(first + marks_.size()), place);
+  before_ = (directory / (templates.fill(typed.substr(0, first), place) + marks_)).lexically_normal();
+  before_.resize(before_.size() - marks_.size());
+  if (after_.find('/') != std::string::npos)
+    throw JobError(place + ": a template after the ? has a slash. Put it before them");
+  require_free_place(pattern(), directory, place);
 }
 
 ImageFile Export::image(const Tally& yield) const {

@@ -64,8 +64,8 @@ void InputGuard::protect(const fs::path& input) {
   for (int links = 0; links <= kMostLinks && !not_a_link; ++links) {
     const fs::path entry = entry_of(path);
     if (entry == paths.results_table()) reads_results_table_ = true;
-    if (outputs_.contains(entry) || entry == paths.batch_tallies() || is_below(paths.work(), entry) ||
-        is_below(paths.panel({}).parent_path(), entry))
+    if (outputs_.contains(entry) || entry.string().starts_with(paths.batch_tallies({}).string()) ||
+        is_below(paths.work(), entry) || is_below(paths.panel({}).parent_path(), entry))
       refuse_replacing(input);
     if (exports_) exports_->add_input(entry);
     if (to_lower(entry.extension().string()) == ".png") pictured_.emplace(entry, input);
@@ -75,6 +75,12 @@ void InputGuard::protect(const fs::path& input) {
 
 void InputGuard::add_input(const Item& item) {
   if (!item.is_series) protect(FileName::of(item.path).file);
+  if (planner_.job().study->lets_items_differ()) {
+    const std::shared_ptr<const Variant> variant = planner_.variant(item);
+    for (const NamedFile& file : variant->job.own_files) protect(FileName::of(file.path).file);
+    for (const fs::path& path : variant->job.files_read) protect(path);
+    for (const fs::path& path : variant->side_files.files()) protect(path);
+  }
   const std::shared_ptr<const OpenedInput> opened = planner_.open(item);
   for (const fs::path& path : opened->files.files()) protect(path);
 }

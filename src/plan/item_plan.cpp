@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "plan/variants.hpp"
 
 namespace tomobatch {
 
@@ -30,8 +31,12 @@ bool ItemPlan::spans_batch(const Pass& pass) const {
 }
 
 void ItemPlan::require_same_input(bool all) const {
-  if (const std::optional<fs::path> changed = input_files.changed(all))
-    throw ItemError(changed->string() + ": it changed during the run. Run again when it is complete");
+  const auto require_same = [&](const FileWatch& files) {
+    if (const std::optional<fs::path> changed = files.changed(all))
+      throw ItemError(changed->string() + ": it changed during the run. Run again when it is complete");
+  };
+  require_same(input_files);
+  std::ranges::for_each(variant->side_files.in_place(), require_same);
 }
 
 bool ItemPlan::is_copied(int stage) const {

@@ -6,13 +6,15 @@
 
 namespace tomobatch {
 
+struct Variant;
+
 /// How one item goes through the job. Its volumes go in *groups*, which are single volumes unless a stage needs more.
 struct ItemPlan {
+  std::shared_ptr<const Variant> variant;
   InputFile input;  // cut down by a leading crop
   std::string fingerprint;
-  std::string batch_fingerprint;  // the fingerprint of all items, if a stage spans the batch
-  std::string recipe;             // once a rank has taken the item up
-  ScanSpec geometry;              // with the input's own angles
+  std::string recipe;  // once a rank has taken the item up
+  ScanSpec geometry;   // with the input's own angles
   Layout start;
   std::vector<std::unique_ptr<Stage>> stages;
   std::vector<Pass> passes;  // for a volume that takes several slabs
@@ -68,7 +70,8 @@ struct ItemPlan {
 
   FileWatch input_files;
   std::string reading;  // the recipe's line for how its files are read
-  /// Throws ItemError if one of them has changed since it was planned. Unless `all`, it looks at the first few only.
+  /// Throws ItemError if one of them, or a side file of its own, has changed since it was planned. Unless `all`, it
+  /// looks at the first few only.
   void require_same_input(bool all) const;
 };
 

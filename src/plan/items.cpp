@@ -11,6 +11,7 @@
 #include "io/index_file.hpp"
 #include "plan/output_paths.hpp"
 #include "plan/pooled_frames.hpp"
+#include "plan/study_items.hpp"
 #include "report/report_page.hpp"
 #include "report/results_csv.hpp"
 
@@ -98,7 +99,8 @@ std::vector<std::vector<Item>> all_matches(const Job& job) {
   const auto is_result_of_other = [&](const Item& item) {
     const fs::path file = FileName::of(item.path).file;
     if (item.is_series || file.extension() != ".h5") return false;
-    const auto [first, end] = inputs.equal_range(real_place_of(file));
+    const auto [first, end] =
+        inputs.equal_range(job.study->sweep.empty() ? real_place_of(file) : real_place_of(file).parent_path() += ".h5");
     return std::any_of(first, end, [&](const auto& input) { return !is_same_input(input.second, item.path); }) &&
            is_output_in(job.directory, file);
   };
@@ -122,7 +124,8 @@ Templates Item::templates() const {
   return {.dir = real_place_of(file).parent_path(),
           .name = is_series ? fs::path(input_name).filename() : without_data_extension(file.filename()),
           .item = input_name,
-          .wildcards = wildcards};
+          .wildcards = wildcards,
+          .columns = columns};
 }
 
 std::vector<Item> list_items(const Job& job) {
@@ -164,7 +167,7 @@ std::vector<Item> list_items(const Job& job) {
   }
   mistakes.raise();
   require_common_frames(job, items);
-  return items;
+  return items_of_study(*job.study, std::move(items));
 }
 
 bool is_below(const fs::path& folder, const fs::path& path) {

@@ -17,17 +17,19 @@ struct Item {
   Cells swept;                         // each key with its value as typed
   Cells columns;                       // of its row in the table, but for `item`
   std::vector<std::string> wildcards;  // what they have matched
+  std::optional<std::size_t> row;      // its place among those of the table
+  Index combination = 0;
 
   Templates templates() const;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(name, path, is_series, input_name, swept, columns, wildcards);
+    archive(name, path, is_series, input_name, swept, columns, wildcards, row, combination);
   }
 };
 
-/// The job's inputs, each once and without its own outputs. Throws JobError if a pattern matches nothing, or names
-/// collide.
+/// The job's inputs, each once for each combination and without its own outputs. Throws JobError if a pattern matches
+/// nothing, or names collide.
 std::vector<Item> list_items(const Job& job);
 
 /// Both must have their links resolved.

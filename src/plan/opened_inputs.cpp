@@ -32,16 +32,7 @@ OpenedInput read_header(const Job& job, const Item& item) {
 }  // namespace
 
 std::shared_ptr<const OpenedInput> OpenedInputs::open(const Item& item) {
-  constexpr std::size_t kMostKept = 16;
-  std::unique_lock lock(mutex_);
-  const auto known = std::ranges::find(recent_, item.path, &decltype(recent_)::value_type::first);
-  if (known != recent_.end()) return known->second;
-  lock.unlock();
-  auto opened = std::make_shared<const OpenedInput>(read_header(job_, item));
-  lock.lock();
-  recent_.emplace_front(item.path, opened);
-  if (recent_.size() > kMostKept) recent_.pop_back();
-  return opened;
+  return recent_.get(item.path, [&] { return std::make_shared<const OpenedInput>(read_header(job_, item)); });
 }
 
 }  // namespace tomobatch

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <deque>
-#include <mutex>
-
 #include "io/file_watch.hpp"
 #include "plan/items.hpp"
+#include "plan/recent.hpp"
 
 namespace tomobatch {
 
@@ -16,7 +14,7 @@ struct OpenedInput {
   std::map<std::string, std::string> linked;  // the fingerprints of further files, by companion; "" for its values
 };
 
-/// Keeps the last few headers, since each slab plans its item anew, and a header may take all files or pages to read.
+/// Keeps the last few headers, since a header may take all files or pages to read.
 class OpenedInputs {
  public:
   explicit OpenedInputs(const Job& job) : job_(job) {}
@@ -26,8 +24,7 @@ class OpenedInputs {
 
  private:
   const Job& job_;
-  std::mutex mutex_;
-  std::deque<std::pair<std::string, std::shared_ptr<const OpenedInput>>> recent_;  // by the item's path
+  Recent<OpenedInput> recent_;  // by the item's path
 };
 
 }  // namespace tomobatch

@@ -18,7 +18,11 @@ class OutputPaths {
   /// A preview's name goes behind it.
   std::string picture_prefix(const Item& item) const { return directory_ / (item.name + "_"); }
   fs::path panel(const Item& item) const { return directory_ / ".cards" / hash_of(item.name); }
-  fs::path batch_tallies() const { return directory_ / ".cohort"; }
+  /// Those that the item shares with the others of its combination.
+  fs::path batch_tallies(const Item& item) const {
+    return directory_ /
+           (item.swept.empty() ? ".cohort" : ".cohort-" + hash_of(fs::path(item.name).filename().string()));
+  }
   fs::path lock() const { return directory_ / ".lock"; }
 
   fs::path work() const { return directory_ / ".work"; }

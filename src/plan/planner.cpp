@@ -30,59 +30,9 @@ std::string suffix_of(const std::vector<StageSpec>& specs, std::size_t index) {
              : "";
 }
 
-}  // namespace
-
-Planner::Planner(const Job& job)
-    : job_(job),
-      paths_(job.directory),
-      side_files_(job, paths_.side_copies()),
-      recipe_(recipe_of(job, side_files_)),
-      inputs_(job) {}
-
-std::string Planner::recipe(const std::string& input_fingerprint, const std::string& batch_fingerprint) const {
-  return with_input(recipe_, input_fingerprint) +
-         (batch_fingerprint.empty() ? "" : "the batch: " + batch_fingerprint + "\n");
-}
-
-ItemPlan Planner::plan(const Item& item) const {
-  const std::shared_ptr<const OpenedInput> opened = open(item);
-  ItemPlan plan{.input = opened->header};
-  plan.input_files = opened->files;
-  plan.warnings = plan.input.warnings;
-  for (const auto& [key, side] : side_files_.headers())
-    std::ranges::copy(side.warnings, std::back_inserter(plan.warnings));
-  if (const std::optional<std::size_t> cap = job_.memory_cap("host_memory"))
-    plan.input.array.block_bytes = std::min(kUsualBlockBytes, *cap / 4);
-  InputUse use{.notes = plan.input.reading};
-  const bool keeps_own_axes = job_.domain == Domain::projections && !job_.input.has("axes");
-  plan.input.array.axes = keeps_own_axes ? plan.input.axes.value_or(job_.axes) : job_.axes;
-  settle_pitch(job_, plan.input, use, plan.warnings);
-  plan.start = plan.input.layout(job_.domain, plan.input.array.axes);
-  if (plan.start.extent.cells() > kMostCells) {
-    throw ItemError(fmt::format("{}: one slice has {} values, above the limit of {}", item.path,
-                                plan.start.extent.cells(), kMostCells));
-  }
-  plan.geometry = geometry_for(job_, plan.input, use, plan.warnings);
-  plan_stages(plan, use);
-  plan.keeps_data = job_.keeps_data();
-  for (int stage = 0; stage < plan.stage_count(); ++stage) {
-    if (!plan.stages[stage]->traits().exports) continue;
-    Templates templates = item.templates();
-    templates.item = item.name;
-    plan.exports.try_emplace(stage, job_.stages[stage].settings, plan.stages[stage]->traits(), templates,
-                             job_.directory, item.input_name);
-  }
-  plan.passes = derive_passes(plan.stages);
-
-  plan.reading = reading_line("input", use.notes);
-  plan.fingerprint = opened->fingerprint + linked_line("input", opened->linked.at("")) + plan.reading;
-  for (const std::string& name : use.companions)
-    plan.fingerprint += linked_line("input's " + name, opened->linked.at(name));
-  return plan;
-}
-
-void Planner::plan_stages(ItemPlan& plan, InputUse& use) const {
-  const std::vector<StageSpec>& specs = job_.stages;
+void plan_stages(ItemPlan& plan, InputUse& use) {
+  const Job& job = plan.variant->job;
+  const std::vector<StageSpec>& specs = job.stages;
   for (std::size_t index = 0; index < specs.size(); ++index) {
     const StageType& type = *specs[index].type;
     if (plan.start.pixel != Pixel::scalar && !type.takes_channels) {
@@ -93,8 +43,8 @@ void Planner::plan_stages(ItemPlan& plan, InputUse& use) const {
     if (type.gives == Domain::volume && plan.geometry.follows_center_row(plan.result()))
       use.notes.emplace_back("onto a grid that follows center_row");
     std::unique_ptr<Stage> stage =
-        type.plan({specs[index].settings, plan.result(), plan.geometry, plan.input, side_files_.headers(),
-                   plan.images(), suffix_of(specs, index), plan.warnings, use, job_.names_one_item()});
+        type.plan({specs[index].settings, plan.result(), plan.geometry, plan.input, plan.variant->side_files.headers(),
+                   plan.images(), suffix_of(specs, index), plan.warnings, use, job.names_one_item()});
     if (const StageTraits& traits = stage->traits(); index == 0 && (traits.box || traits.turn)) {
       plan.input.array = traits.box ? plan.input.array.box(*traits.box) : turned(plan.input.array, *traits.turn);
       plan.start = stage->output();
@@ -121,14 +71,66 @@ void Planner::plan_stages(ItemPlan& plan, InputUse& use) const {
   }
 }
 
+}  // namespace
+
+Planner::Planner(const Job& job)
+    : job_(job),
+      paths_(job.directory),
+      side_files_(job, paths_.side_copies()),
+      variants_(job, side_files_),
+      inputs_(job) {}
+
+ItemPlan Planner::plan(const Item& item) const {
+  const std::shared_ptr<const Variant> variant = variants_.of(item);
+  if (!variant->problem.empty()) throw ItemError(variant->problem);
+  const Job& job = variant->job;
+  const std::shared_ptr<const OpenedInput> opened = open(item);
+  ItemPlan plan{.variant = variant, .input = opened->header};
+  plan.input_files = opened->files;
+  plan.warnings = plan.input.warnings;
+  for (const auto& [key, side] : variant->side_files.headers())
+    std::ranges::copy(side.warnings, std::back_inserter(plan.warnings));
+  if (const std::optional<std::size_t> cap = job.memory_cap("host_memory"))
+    plan.input.array.block_bytes = std::min(kUsualBlockBytes, *cap / 4);
+  InputUse use{.notes = plan.input.reading};
+  const bool keeps_own_axes = job.domain == Domain::projections && !job.input.has("axes");
+  plan.input.array.axes = keeps_own_axes ? plan.input.axes.value_or(job.axes) : job.axes;
+  settle_pitch(job, plan.input, use, plan.warnings);
+  plan.start = plan.input.layout(job.domain, plan.input.array.axes);
+  if (plan.start.extent.cells() > kMostCells) {
+    throw ItemError(fmt::format("{}: one slice has {} values, above the limit of {}", item.path,
+                                plan.start.extent.cells(), kMostCells));
+  }
+  plan.geometry = geometry_for(job, plan.input, use, plan.warnings);
+  plan_stages(plan, use);
+  plan.keeps_data = job.keeps_data();
+  for (int stage = 0; stage < plan.stage_count(); ++stage) {
+    if (!plan.stages[stage]->traits().exports) continue;
+    Templates templates = item.templates();
+    templates.item = item.name;
+    plan.exports.try_emplace(stage, job.stages[stage].settings, plan.stages[stage]->traits(), templates, job.directory,
+                             item.input_name);
+  }
+  if (const std::optional<TableFile>& table = job.study->table; table && !item.row)
+    plan.warnings.push_back(fmt::format("{} has no row for the item {}, which gets the job's own settings",
+                                        table->path.string(), item.input_name));
+  plan.passes = derive_passes(plan.stages);
+
+  plan.reading = reading_line("input", use.notes);
+  plan.fingerprint = opened->fingerprint + linked_line("input", opened->linked.at("")) + plan.reading;
+  for (const std::string& name : use.companions)
+    plan.fingerprint += linked_line("input's " + name, opened->linked.at(name));
+  return plan;
+}
+
 ResultHeader Planner::result_header(const Item& item, const ItemPlan& plan, const std::string& device) const {
   ResultHeader header{.images = plan.images(),
                       .unstored = plan.keeps_data ? std::nullopt : std::optional(plan.result()),
                       .tables = plan.tables(),
                       .source = item.path,
                       .device = device,
-                      .job = resolved_job(job_, item, plan),
-                      .recipe = recipe(plan.fingerprint, plan.batch_fingerprint)};
+                      .job = resolved_job(plan.variant->job, item, plan),
+                      .recipe = plan.recipe};
   for (const auto& stage : plan.stages) {
     std::ranges::copy(stage->attributes({}), std::back_inserter(header.attributes));
     const std::optional<Preview>& preview = stage->traits().preview;

@@ -4,7 +4,7 @@
 #include "plan/items.hpp"
 #include "plan/opened_inputs.hpp"
 #include "plan/output_paths.hpp"
-#include "plan/side_files.hpp"
+#include "plan/variants.hpp"
 
 namespace tomobatch {
 
@@ -15,9 +15,9 @@ class Planner {
 
   const Job& job() const { return job_; }
   const OutputPaths& paths() const { return paths_; }
-  std::string recipe(const std::string& input_fingerprint, const std::string& batch_fingerprint) const;
   const SideFiles& side_files() const { return side_files_; }
 
+  std::shared_ptr<const Variant> variant(const Item& item) const { return variants_.of(item); }
   /// Each reads the item's header, unless it has lately. Each throws ItemError.
   std::shared_ptr<const OpenedInput> open(const Item& item) const { return inputs_.open(item); }
   ItemPlan plan(const Item& item) const;
@@ -34,12 +34,10 @@ class Planner {
   void require_same_side_files() const { side_files_.require_unchanged(); }
 
  private:
-  void plan_stages(ItemPlan& plan, InputUse& use) const;
-
   const Job& job_;
   OutputPaths paths_;
   SideFiles side_files_;
-  std::string recipe_;
+  mutable Variants variants_;
   mutable OpenedInputs inputs_;
 };
 

@@ -61,7 +61,7 @@ void require_common_frames(const Job& job, const std::vector<Item>& items) {
       if (const std::optional<std::string> label = tie_between(matches, labels)) {
         mistakes.add(spec.settings, parameter.key,
                      fmt::format("the pattern would give all items the same {0}, though some are those of '{1}'. Name "
-                                 "the {0} of one sample, and run a job for each",
+                                 "each item's own with a template, such as {{dir}}/{0}_*.tif",
                                  parameter.key, *label));
       }
     }

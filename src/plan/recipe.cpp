@@ -143,8 +143,10 @@ std::string recipe_of(const Job& job, const SideFiles& side_files) {
   return recipe + "pipeline: [" + join(names, ", ") + "]\n";
 }
 
-std::string with_input(const std::string& job_recipe, const std::string& input_fingerprint) {
-  return "input: a file of " + input_fingerprint + "\n" + job_recipe;
+std::string whole_recipe(const std::string& job_recipe, const std::string& input_fingerprint,
+                         const std::string& batch_fingerprint) {
+  return "input: a file of " + input_fingerprint + "\n" + job_recipe +
+         (batch_fingerprint.empty() ? "" : "the batch: " + batch_fingerprint + "\n");
 }
 
 std::string linked_line(const std::string& key, const std::string& fingerprint) {

@@ -7,9 +7,11 @@
 // and settings at their defaults are left out. So neither a moved folder nor a later release's new key changes it.
 namespace tomobatch {
 
-/// The part that all items share.
+/// The part that the job decides.
 std::string recipe_of(const Job& job, const SideFiles& side_files);
-std::string with_input(const std::string& job_recipe, const std::string& input_fingerprint);
+/// The batch's fingerprint is empty unless a stage spans it.
+std::string whole_recipe(const std::string& job_recipe, const std::string& input_fingerprint,
+                         const std::string& batch_fingerprint);
 
 // Each of these is a further line for the file at `key`, with the newline in front, or nothing.
 /// For files that feed it through links.

@@ -14,32 +14,59 @@ void require_same(const FileWatch& watch) {
     throw ResourceError(changed->string() + ": it changed during the run. Run again when it is complete");
 }
 
+/// Calls `open(key)` for each file of the stages, and `fail(settings, parameter's key, error)` where that throws.
+template <class Open, class Fail>
+void for_each_file(const Job& job, Open open, Fail fail) {
+  for (const StageSpec& spec : job.stages) {
+    for (const Parameter& parameter : spec.type->parameters) {
+      if (!parameter.names_file() || !spec.settings.file(parameter.key)) continue;
+      try {
+        open(side_key(spec.settings, parameter.key));
+      } catch (const ItemError& error) {
+        fail(spec.settings, parameter.key, error.what());
+      }
+    }
+  }
+}
+
 }  // namespace
 
 SideFiles::SideFiles(const Job& job, const fs::path& copies) : host_memory_(job.memory_cap("host_memory")) {
   Mistakes mistakes;
-  for (const StageSpec& spec : job.stages) {
-    for (const Parameter& parameter : spec.type->parameters) {
-      if (!parameter.names_file() || !spec.settings.file(parameter.key)) continue;
-      const SideKey key = side_key(spec.settings, parameter.key);
-      try {
-        if (!headers_.contains(key)) add(key, open_file_or_series(key.first, key.second), copies);
-      } catch (const ItemError& error) {
-        mistakes.add(spec.settings, parameter.key, error.what());
-      }
-    }
-  }
+  const auto open = [&](const SideKey& key) {
+    if (!headers_.contains(key)) add(key, open_file_or_series(key.first, key.second), copies);
+  };
+  // Where items differ, all may have another file in its place.
+  for_each_file(job, open, [&](const Settings& settings, const std::string& key, const std::string& error) {
+    if (!job.study->lets_items_differ()) mistakes.add(settings, key, error);
+  });
   mistakes.raise();
 }
 
-void SideFiles::add(const SideKey& key, InputFile file, const fs::path& copies) {
+SideFiles::SideFiles(const Job& job, const SideFiles& common, std::vector<std::string>& problems) {
+  Mistakes mistakes;
+  const auto open = [&](const SideKey& key) {
+    if (headers_.contains(key)) return;
+    if (!common.headers_.contains(key)) return add(key, open_file_or_series(key.first, key.second), std::nullopt);
+    headers_.emplace(key, common.headers_.at(key));
+    marks_.emplace(key, common.marks_.at(key));
+  };
+  for_each_file(job, open, [&](const Settings& settings, const std::string& key, const std::string& error) {
+    if (std::ranges::count(job.own_files, settings.text(key), &NamedFile::path) == 0)
+      return mistakes.add(settings, key, error);
+    problems.push_back(settings.place(key) + ": " + error);
+  });
+  mistakes.raise();
+}
+
+void SideFiles::add(const SideKey& key, InputFile file, const std::optional<fs::path>& copies) {
   const FileWatch watch(file.all_files());
   std::ranges::copy(watch.files(), std::back_inserter(files_));
   marks_[key] = {file.fingerprint(), FileWatch(file.further_files(file.linked)).fingerprint()};
   file.members.clear();
   file.linked.clear();
-  if (file.array.compressed) {
-    const fs::path copy = copies / (hash_of(key.first + name_of(key.second) + watch.fingerprint()) + ".raw");
+  if (file.array.compressed && copies) {
+    const fs::path copy = *copies / (hash_of(key.first + name_of(key.second) + watch.fingerprint()) + ".raw");
     originals_.emplace(copy, Original{std::exchange(file.array, file.array.in_plain_copy(copy, 0)), watch});
   } else {
     in_place_.push_back(watch);

@@ -15,11 +15,13 @@ std::string hash_of_names(const std::set<std::string>& names) {
 
 }  // namespace
 
-BatchTallies::BatchTallies(const Batch& batch, const Planner& planner)
-    : paths_(planner.paths()), stamp_(kTalliesVersion + planner.recipe("", batch.batch_fingerprint)) {
-  if (batch.batch_fingerprint.empty()) return;
+BatchTallies::BatchTallies(const Batch& batch, const Pool& pool, const OutputPaths& paths)
+    : paths_(paths), pool_(pool) {
+  if (pool.fingerprint.empty()) return;
+  file_ = paths.batch_tallies(batch.entries[pool.entries[0]].item);
+  stamp_ = kTalliesVersion + pool.recipe;
   // The file is the hash of the stamp and the tallies, and then the tallies.
-  const std::string stored = read_file(paths_.batch_tallies()).value_or("");
+  const std::string stored = read_file(file_).value_or("");
   const std::string payload = stored.substr(std::min(stored.size(), hash_of(stamp_).size()));
   if (stored.starts_with(hash_of(stamp_ + payload))) known_ = unpack<std::vector<Round>>(payload);
 }
@@ -37,8 +39,10 @@ void BatchTallies::add(const Item& item, const Shape& shape, const std::vector<T
 }
 
 bool BatchTallies::covers_those_done(const Batch& batch) const {
+  if (known_.empty()) return true;
   std::set<std::string> done;
-  for (const Entry& entry : batch.entries) {
+  for (const std::size_t place : pool_.entries) {
+    const Entry& entry = batch.entries[place];
     if (entry.state == Entry::State::done) done.insert(entry.item.name);
   }
   const std::string items = hash_of_names(done);
@@ -50,7 +54,7 @@ void BatchTallies::close_round() {
   const std::string payload = pack(known_);
   const fs::path partial = paths_.temporary("/batch-tallies");
   write_file(partial, hash_of(stamp_ + payload) + payload);
-  publish_file(partial, paths_.batch_tallies());
+  publish_file(partial, file_);
 }
 
 void BatchTallies::share(const Shape& shape, std::vector<Tally>& tallies) const {

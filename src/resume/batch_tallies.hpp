@@ -6,12 +6,12 @@
 
 namespace tomobatch {
 
-/// The tallies of the rounds that span a batch, as far as they are known. They stay in the output directory, so that
+/// The tallies of the rounds that span a pool, as far as they are known. They stay in the output directory, so that
 /// an item that is done later gets the map of those before it, and with them which items have counted.
 class BatchTallies {
  public:
   /// Takes up what an earlier run of the same job on the same inputs has stored.
-  BatchTallies(const Batch& batch, const Planner& planner);
+  BatchTallies(const Batch& batch, const Pool& pool, const OutputPaths& paths);
 
   /// The first pass of an item that has to wait for other items; the end if there is none.
   int end_pass(const Shape& shape) const;
@@ -38,6 +38,8 @@ class BatchTallies {
   };
 
   const OutputPaths& paths_;
+  const Pool& pool_;
+  fs::path file_;
   std::string stamp_;
   std::vector<Round> known_;
   Tally gathering_;

@@ -96,11 +96,13 @@ bool has_work_files(const Entry& entry, const Planner& planner, const ResultOffs
 }
 
 /// Without the batch's statistics, the items that are left can only get the others' map if all count again.
-void reopen_batch(Batch& batch, const Planner& planner) {
-  const auto pending = std::ranges::find(batch.entries, Entry::State::pending, &Entry::state);
-  if (pending == batch.entries.end() || BatchTallies(batch, planner).is_complete(batch.shape_of(*pending))) return;
-  const bool has_results = batch.count(Entry::State::done) > 0;
-  if (has_results) start_over(batch);
+void reopen_pool(Batch& batch, Pool& pool, const OutputPaths& paths) {
+  const auto first = [&](Entry::State state) {
+    return std::ranges::find(pool.entries, state, [&](std::size_t place) { return batch.entries[place].state; });
+  };
+  const auto pending = first(Entry::State::pending);
+  if (pending == pool.entries.end() || first(Entry::State::done) == pool.entries.end()) return;
+  if (!BatchTallies(batch, pool, paths).is_complete(batch.shape_of(batch.entries[*pending]))) start_over(batch, pool);
 }
 
 /// Whether something stands at the path that tomobatch did not write, or that is too damaged to tell.
@@ -192,9 +194,10 @@ std::uint64_t available_bytes(fs::path directory) {
 void require_room_for_result(const fs::path& path) { require_own(path, is_result); }
 void require_room_for_index(const fs::path& path) { require_own(path, has_index); }
 
-void start_over(Batch& batch) {
-  batch.starts_over = true;
-  for (Entry& entry : batch.entries) {
+void start_over(Batch& batch, Pool& pool) {
+  pool.starts_over = true;
+  for (const std::size_t place : pool.entries) {
+    Entry& entry = batch.entries[place];
     if (entry.state == Entry::State::done) entry.state = Entry::State::pending, entry.has_wrong_map = true;
     entry.resumes = entry.has_checkpoint = false;
     entry.work_done = 0;
@@ -206,7 +209,7 @@ void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite) {
   for (Entry& entry : batch.entries) {
     throw_if_stopped();
     if (entry.state != Entry::State::pending) continue;
-    const std::string recipe = planner.recipe(entry.fingerprint, batch.batch_fingerprint);
+    const std::string recipe = batch.recipe_of(entry);
     std::optional<std::string> conflict = examine_result(entry, planner.paths().result(entry.item), recipe);
     examine_exports(entry, planner);
     if (entry.state == Entry::State::done) {
@@ -218,7 +221,7 @@ void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite) {
     if (!conflict) conflict = unfinished;
     if (conflict) conflicts.push_back(*conflict);
   }
-  reopen_batch(batch, planner);
+  for (Pool& pool : batch.pools) reopen_pool(batch, pool, planner.paths());
   refuse_foreign_files(batch, planner);
   if (conflicts.empty() || overwrite) return;
   throw JobError(
@@ -243,7 +246,8 @@ DiskNeed disk_need(const Batch& batch, const Planner& planner, int ranks) {
     own += freed + (batch.has_journal(entry) ? shape.scratch_bytes + entry.inflated_bytes : 0);
   }
   std::ranges::sort(temporary, std::greater());
-  if (batch.batch_fingerprint.empty()) temporary.resize(std::min(temporary.size(), most_open_items(ranks)));
+  if (std::ranges::all_of(batch.pools, &std::string::empty, &Pool::fingerprint))
+    temporary.resize(std::min(temporary.size(), most_open_items(ranks)));
   if (!temporary.empty())
     need.temporary = std::reduce(temporary.begin(), temporary.end()) + planner.missing_side_copy_bytes();
   return need;

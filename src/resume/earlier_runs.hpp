@@ -13,8 +13,8 @@ void find_earlier_work(Batch& batch, const Planner& planner, bool overwrite);
 void require_room_for_result(const fs::path& path);
 void require_room_for_index(const fs::path& path);
 
-/// For a batch whose map has to be made anew: all items that have not failed are to be done from their start.
-void start_over(Batch& batch);
+/// For a pool whose map has to be made anew: all items that have not failed are to be done from their start.
+void start_over(Batch& batch, Pool& pool);
 
 struct DiskNeed {
   std::uint64_t results = 0;

@@ -95,7 +95,7 @@ void seal_result(const Planner& planner, const Assignment& assignment, const Ite
                  const Findings& findings, Device& device) {
   const Item& item = assignment.item;
   ResultTotals totals = totals_of(plan, findings);
-  for (const auto& warnings : {plan.warnings, planner.job().warnings})
+  for (const auto& warnings : {plan.warnings, plan.variant->job.warnings})
     totals.warnings.insert(totals.warnings.end(), warnings.begin(), warnings.end());
   finish_result(partial, totals);
   // Two items may be sealed at once, beside the slabs under way.
@@ -104,8 +104,7 @@ void seal_result(const Planner& planner, const Assignment& assignment, const Ite
   exports.seal(findings, compressors);
   const InputFile data = plan.keeps_data ? open_hdf5_dataset(partial, "data") : exports.last_staged(findings);
   draw_previews(planner, assignment, plan, data.array);
-  store_panel(planner.paths(), item, partial, data, planner.recipe(plan.fingerprint, plan.batch_fingerprint),
-              assignment.panel_side);
+  store_panel(planner.paths(), item, partial, data, plan.recipe, assignment.panel_side);
   const fs::path sealed = sealed_path(planner, item, partial);
   if (sealed != partial)
     compress_result(partial, sealed, planner.result_header(item, plan, device.name()), totals, compressors);

@@ -28,14 +28,10 @@ struct Card {
 /// Starts a card's file. It covers the card too, which is not flushed and may be torn.
 std::string stamp_of(const std::string& recipe, const std::string& card) { return hash_of("card 2 " + recipe + card); }
 
-std::string recipe_of(const Batch& batch, const Planner& planner, const Entry& entry) {
-  return planner.recipe(entry.fingerprint, batch.batch_fingerprint);
-}
-
 std::optional<Card> stored_card(const Batch& batch, const Planner& planner, const Entry& entry) {
   const std::string stored = read_file(planner.paths().panel(entry.item)).value_or("");
   const std::string card = stored.substr(std::min(stored.size(), hash_of("").size()));
-  if (!stored.starts_with(stamp_of(recipe_of(batch, planner, entry), card))) return std::nullopt;
+  if (!stored.starts_with(stamp_of(batch.recipe_of(entry), card))) return std::nullopt;
   return unpack<Card>(card);
 }
 
@@ -75,7 +71,7 @@ void publish_page(const Batch& batch, const Planner& planner, std::span<const Re
       const fs::path result = paths.result(entry.item);
       const InputFile data = planner.job().keeps_data() ? open_hdf5_dataset(result, "data")
                                                         : last_exported(planner.plan(entry.item), result);
-      return store_panel(paths, entry.item, result, data, recipe_of(batch, planner, entry), side);
+      return store_panel(paths, entry.item, result, data, batch.recipe_of(entry), side);
     } catch (const ItemError& error) {
       return html_paragraph("error", error.what());
     }

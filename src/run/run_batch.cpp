@@ -54,18 +54,26 @@ void warn_of_orphans(const Batch& batch, const OutputPaths& paths) {
 }
 
 /// All that carries the old map goes before that map does, so that no later run can take it for the new one's.
-void drop_old_map(Batch& batch, const OutputPaths& paths) {
-  if (!std::exchange(batch.starts_over, false)) return;
-  for (Entry& entry : batch.entries) {
-    if (std::exchange(entry.has_wrong_map, false)) remove_tree(paths.result(entry.item));
-    remove_tree(paths.folder(entry.item));
+void drop_old_maps(Batch& batch, const OutputPaths& paths) {
+  for (Pool& pool : batch.pools) {
+    if (!std::exchange(pool.starts_over, false)) continue;
+    for (const std::size_t place : pool.entries) {
+      Entry& entry = batch.entries[place];
+      if (std::exchange(entry.has_wrong_map, false)) remove_tree(paths.result(entry.item));
+      remove_tree(paths.folder(entry.item));
+    }
+    remove_tree(paths.batch_tallies(batch.entries[pool.entries[0]].item));
   }
-  remove_tree(paths.batch_tallies());
 }
 
-/// An item that has failed since it was counted, or succeeded since it was left out, changes the map of all.
-bool needs_new_map(const Batch& batch, const Planner& planner) {
-  return batch.count(Entry::State::pending) == 0 && !BatchTallies(batch, planner).covers_those_done(batch);
+/// An item that has failed since it was counted, or succeeded since it was left out, changes the map of its pool.
+/// Returns whether any pool starts over for that.
+bool reopen_wrong_maps(Batch& batch, const OutputPaths& paths) {
+  if (batch.count(Entry::State::pending) > 0) return false;
+  for (Pool& pool : batch.pools) {
+    if (!BatchTallies(batch, pool, paths).covers_those_done(batch)) start_over(batch, pool);
+  }
+  return std::ranges::any_of(batch.pools, &Pool::starts_over);
 }
 
 void gather(const Batch& batch, const Planner& planner) {
@@ -106,15 +114,14 @@ ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& rank
   make_folders(paths.temporary());
   if (batch.count(Entry::State::pending) > 0) planner.inflate_side_files();
   Dispatcher dispatcher(ranks, worker, batch, planner);
-  drop_old_map(batch, paths);
+  drop_old_maps(batch, paths);
   dispatcher.run();
-  while (dispatcher.fatal_error().empty() && needs_new_map(batch, planner)) {
+  while (dispatcher.fatal_error().empty() && reopen_wrong_maps(batch, paths)) {
     log::note("the items that are done are not those that the batch's map was made from, so it is made anew");
-    start_over(batch);
     fail_what_cannot_fit(batch, machine);
-    drop_old_map(batch, paths);
+    drop_old_maps(batch, paths);
     planner.inflate_side_files();
-    skipped = 0;
+    skipped = std::min(skipped, batch.count(Entry::State::done));
     dispatcher.run();
   }
   for (const std::string& warning : dispatcher.warnings().lines(true)) log::warning(warning);

@@ -84,8 +84,11 @@ void RunningGroup::load_sides(int index) {
       array.offset = assignment_.offsets.at(side->saved);
     }
     const Range slices = side->slices_for(served_by(*side, index));
-    for (Index volume = first_volume_; volume < first_volume_ + plan_.group_volumes; ++volume)
-      sides_[{index, place}].emplace_back(device_, array, *array.open(), array.volumes == 1 ? 0 : volume, slices);
+    for (Index volume = first_volume_; volume < first_volume_ + plan_.group_volumes; ++volume) {
+      const std::unique_ptr<ByteSource> source = array.open();
+      sides_[{index, place}].emplace_back(device_, array, *source, array.volumes == 1 ? 0 : volume, slices);
+      source->verify();
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
 #include "io/interrupt.hpp"
+#include "plan/recipe.hpp"
 #include "run/item_files.hpp"
 #include "run/split_run.hpp"
 
@@ -58,15 +59,14 @@ RunningTask::RunningTask(Task task, const Planner& planner, const Machine& machi
   for_each_sound([&](Running& running) {
     throw_if_stopped();
     running.plan = planner.plan(running.assignment.item);
-    running.plan.batch_fingerprint = running.assignment.batch_fingerprint;
-    running.plan.recipe = planner.recipe(running.plan.fingerprint, running.plan.batch_fingerprint);
-    require_same_recipe(running, running.plan.fingerprint);
+    running.plan.recipe =
+        whole_recipe(running.plan.variant->recipe, running.plan.fingerprint, running.assignment.batch_fingerprint);
+    require_same_recipe(running);
   });
 }
 
-void RunningTask::require_same_recipe(const Running& running, const std::string& fingerprint) const {
-  if (hash_of(planner_.recipe(fingerprint, running.assignment.batch_fingerprint)) == running.assignment.recipe_hash)
-    return;
+void RunningTask::require_same_recipe(const Running& running) {
+  if (hash_of(running.plan.recipe) == running.assignment.recipe_hash) return;
   throw ItemError(running.assignment.item.path +
                   ": it, or the job, changed during the run. Run again when it is complete");
 }

@@ -44,7 +44,7 @@ class RunningTask {
   template <class Action>
   double for_each_sound(Action action);
   void charge(double seconds);
-  void require_same_recipe(const Running& running, const std::string& fingerprint) const;
+  static void require_same_recipe(const Running& running);
 
   void load_item(Running& running);
   bool is_split() const { return running_.front().assignment.share.split_ranks > 0; }

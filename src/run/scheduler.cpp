@@ -7,11 +7,9 @@
 namespace tomobatch {
 
 Scheduler::Scheduler(Batch& batch, const Planner& planner, int ranks)
-    : batch_(batch),
-      planner_(planner),
-      ranks_(ranks),
-      batch_tallies_(batch, planner),
-      unassigned_work_(batch.pending_work()) {
+    : batch_(batch), planner_(planner), ranks_(ranks), unassigned_work_(batch.pending_work()) {
+  batch_tallies_.reserve(batch.pools.size());
+  for (const Pool& pool : batch.pools) batch_tallies_.emplace_back(batch, pool, planner.paths());
   for (std::size_t index = 0; index < batch.entries.size(); ++index) {
     const Entry& entry = batch.entries[index];
     if (entry.state == Entry::State::pending) (batch.has_journal(entry) ? large_ : small_).push_back(index);
@@ -31,15 +29,18 @@ Assignment Scheduler::assignment(Assignment::Kind kind, std::size_t entry) const
   return {.kind = kind,
           .entry = entry,
           .item = own.item,
-          .recipe_hash = hash_of(planner_.recipe(own.fingerprint, batch_.batch_fingerprint)),
-          .batch_fingerprint = batch_.batch_fingerprint,
+          .recipe_hash = hash_of(batch_.recipe_of(own)),
+          .batch_fingerprint = batch_.pool_of(own).fingerprint,
           .panel_side = panel_side_for(std::ssize(batch_.entries))};
 }
 
 void Scheduler::open_items() {
   while (open_.size() < most_open_items(ranks_) && !(large_.empty() && (waiting_.empty() || !open_.empty()))) {
     if (large_.empty()) {
-      batch_tallies_.close_round();
+      std::set<BatchTallies*> closed;
+      for (const std::size_t waiting : waiting_) {
+        if (closed.insert(&tallies_of(waiting)).second) tallies_of(waiting).close_round();
+      }
       large_ = std::exchange(waiting_, {});
     }
     const Entry& entry = batch_.entries[large_.front()];
@@ -55,9 +56,9 @@ void Scheduler::open_items() {
 bool Scheduler::set_aside(std::list<OpenItem>::iterator item) {
   Entry& entry = batch_.entries[item->entry];
   const Shape& shape = batch_.shape_of(entry);
-  if (batch_tallies_.is_complete(shape) || !item->progress.has_reached(batch_tallies_.end_pass(shape))) return false;
-  for (Index group = 0; group < shape.groups; ++group)
-    batch_tallies_.add(entry.item, shape, item->progress.tallies(group));
+  BatchTallies& tallies = tallies_of(item->entry);
+  if (tallies.is_complete(shape) || !item->progress.has_reached(tallies.end_pass(shape))) return false;
+  for (Index group = 0; group < shape.groups; ++group) tallies.add(entry.item, shape, item->progress.tallies(group));
   entry.resumes = true;
   waiting_.push_back(item->entry);
   open_.erase(item);
@@ -86,7 +87,7 @@ std::optional<Task> Scheduler::next_slab() {
   for (OpenItem& item : open_) {
     const Shape& shape = batch_.shape_of(batch_.entries[item.entry]);
     const std::optional<Share> share =
-        item.journal ? item.progress.claim(batch_tallies_.end_pass(shape)) : std::nullopt;
+        item.journal ? item.progress.claim(tallies_of(item.entry).end_pass(shape)) : std::nullopt;
     if (!share) continue;
     Assignment slab = assignment(Assignment::Kind::slab, item.entry);
     slab.share = *share;
@@ -96,7 +97,7 @@ std::optional<Task> Scheduler::next_slab() {
       const bool is_alike = shape.passes[slab.tallies.size()].slices == shape.passes[share->pass].slices;
       slab.tallies.push_back(!counts_for ? tally : tally.window(is_alike ? counts_for(share->slices) : Range{}));
     }
-    batch_tallies_.share(shape, slab.tallies);
+    tallies_of(item.entry).share(shape, slab.tallies);
     slab.offsets = item.journal->header().offsets;
     return Task{{std::move(slab)}, shape.work_of(*share)};
   }
@@ -138,8 +139,7 @@ void Scheduler::record(const Outcome& outcome) {
     entry.state = Entry::State::failed;
     entry.error = outcome.error;
   } else if (outcome.kind == Assignment::Kind::prepare) {
-    item->journal = Journal::create(planner_.paths().journal(entry.item),
-                                    {planner_.recipe(entry.fingerprint, batch_.batch_fingerprint), outcome.offsets});
+    item->journal = Journal::create(planner_.paths().journal(entry.item), {batch_.recipe_of(entry), outcome.offsets});
     item->has_chore = false;
   } else if (outcome.kind == Assignment::Kind::slab) {
     item->journal.value().append(outcome.record);

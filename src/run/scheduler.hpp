@@ -36,6 +36,7 @@ class Scheduler {
   };
 
   Assignment assignment(Assignment::Kind kind, std::size_t entry) const;
+  BatchTallies& tallies_of(std::size_t entry) { return batch_tallies_[batch_.entries[entry].item.combination]; }
   void open_items();
   /// Closes the item if it has to wait for the rest of the batch.
   bool set_aside(std::list<OpenItem>::iterator item);
@@ -49,8 +50,8 @@ class Scheduler {
   std::deque<std::size_t> large_;
   std::deque<std::size_t> small_;
   std::list<OpenItem> open_;
-  BatchTallies batch_tallies_;
-  std::deque<std::size_t> waiting_;  // for the end of a round that spans the batch
+  std::vector<BatchTallies> batch_tallies_;  // by pool
+  std::deque<std::size_t> waiting_;          // for the end of a round that spans the batch
   double unassigned_work_;
 };
 

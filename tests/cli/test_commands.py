@@ -129,6 +129,11 @@ def test_each_example_job_runs(work, job):
     for angle in range(30):
         tifffile.imwrite(work.folder / f"data/scan/raw_{angle:03}.tif", (100 + 800 * random_array(2, 64)).astype("u2"))
     tifffile.imwrite(work.folder / "data/scan/flat_0.tif", np.full((2, 64), 1000, "u2"))
+    shutil.copytree(work.folder / "data/scan", night := work.folder / "data/night/s1")
+    for frame in night.glob("raw_*"):
+        frame.rename(night / frame.name.replace("raw", "proj"))
+    tifffile.imwrite(night / "dark_0.tif", np.full((2, 64), 10, "u2"))
+    (night.parent / "centres.csv").write_text("item,geometry.center\ns1/proj,31\n")
     tomobatch("run", shutil.copy(job, work.folder), "--config", ROOT / "config/local.yaml")
     assert tomobatch("info", work.folder / "results" / job.stem / "index.h5").startswith("done")
 
