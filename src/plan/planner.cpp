@@ -59,7 +59,7 @@ void plan_stages(ItemPlan& plan, InputUse& use) {
   for (const Table& table : plan.tables()) {
     if (const std::string group = table.name.substr(0, table.name.find('/')); images.contains(group))
       throw MismatchError(
-          fmt::format("{}: save: a stage stores its figures as '{}'. Choose another name", job_.file.string(), group));
+          fmt::format("{}: save: a stage stores its figures as '{}'. Choose another name", job.file.string(), group));
   }
   // A group has one tally, so its volumes cannot each have their own histogram.
   for (std::size_t index = 0; index < specs.size() && plan.group_volumes > 1; ++index) {
