@@ -12,6 +12,7 @@ namespace tomobatch {
 namespace {
 
 constexpr double kLetterWidth = 7;  // of a label, in pixels
+constexpr int kLabelHeight = 12;
 
 double scaled(Axis::Scale scale, double value) {
   return scale == Axis::Scale::log ? std::log10(value) : scale == Axis::Scale::root ? std::sqrt(value) : value;
@@ -90,7 +91,7 @@ Chart::Chart(int width, int height, Axis x, Axis y)
       left_(26 + (y_.ticks.empty() ? 0 : label_width(std::ranges::max(y_.ticks, {}, label_width)))),
       right_(width - 14),
       top_(8),
-      bottom_(height - 36) {}
+      bottom_(height - 24 - kLabelHeight * x_.label_rows) {}
 
 void Chart::add_curve(std::span<const Point> points, const std::string& style) {
   std::string path;
@@ -118,15 +119,18 @@ std::string Chart::svg() const {
   std::string grid;
   std::string axes = fmt::format("M{} {}V{}H{}", left_, top_, bottom_, right_);
   std::string labels;
-  double free_from = 0;
+  std::vector<double> free_from(x_.label_rows);
   for (const Axis::Tick& tick : x_.ticks) {
     const double x = x_at(x_.share(tick.value));
     axes += fmt::format("M{:.0f} {}v4", x, bottom_);
     const double half = label_width(tick) / 2;
     const double middle = std::min(x, width_ - half);
-    if (middle - half < free_from) continue;
-    free_from = middle + half + 2;
-    labels += fmt::format(R"(<text x="{:.0f}" y="{}">{}</text>)", middle, bottom_ + 16, html_text(tick.label));
+    const auto row = std::ranges::find_if(free_from, [&](double from) { return from <= middle - half; });
+    if (row == free_from.end()) continue;
+    *row = middle + half + 4;
+    labels +=
+        fmt::format(R"(<text x="{:.0f}" y="{}">{}</text>)", middle,
+                    bottom_ + 16 + kLabelHeight * static_cast<double>(row - free_from.begin()), html_text(tick.label));
   }
   for (const Axis::Tick& tick : y_.ticks) {
     const double y = y_at(y_.share(tick.value));

@@ -18,6 +18,7 @@ struct Axis {
   double low = 0;
   double high = 1;
   std::vector<Tick> ticks;
+  int label_rows = 1;  // of an x axis; a label that has room in none is left out
 
   /// From one finite value to another, with at most about `most_ticks` at round values between them.
   static Axis over(std::string title, Scale scale, double low, double high, int most_ticks);

@@ -60,20 +60,23 @@ Axis::Scale scale_for(const std::vector<double>& rising) {
   return widest_gap(Axis::Scale::log) <= widest_gap(Axis::Scale::linear) ? Axis::Scale::log : Axis::Scale::linear;
 }
 
-Axis axis_of(const SweptKey& key) {
+/// As typed if it is short. Paths differ at their ends.
+std::string tick_label(const std::string& value) {
+  constexpr std::size_t kMostDigits = 6;
   constexpr std::size_t kMostLetters = 14;
+  if (const std::optional<double> number = parse_number(value); number && value.size() > kMostDigits)
+    return short_number(*number);
+  return value.size() <= kMostLetters ? value : "…" + value.substr(value.size() - kMostLetters + 3);
+}
+
+Axis axis_of(const SweptKey& key) {
   const std::vector<double>& at = key.positions;
   Axis axis = key.is_numeric ? Axis::around(key.name, scale_for(at), at.front(), at.back(), 6)
                              : Axis{key.name, Axis::Scale::linear, -0.5, at.back() + 0.5};
   if (key.is_numeric && at.size() > kMostNamedValues) return axis;
   axis.ticks.clear();
-  for (std::size_t rank = 0; rank < at.size(); ++rank) {
-    const std::string& value = key.values[rank];
-    axis.ticks.push_back({at[rank], key.is_numeric ? short_number(at[rank])
-                                    : value.size() <= kMostLetters
-                                        ? value
-                                        : "…" + value.substr(value.size() - kMostLetters + 3)});
-  }
+  axis.label_rows = key.is_numeric && at.size() <= 5 ? 1 : 2;
+  for (std::size_t rank = 0; rank < at.size(); ++rank) axis.ticks.push_back({at[rank], tick_label(key.values[rank])});
   return axis;
 }
 
@@ -111,10 +114,12 @@ class CurveKeys {
     }
     return settings;
   }
-  std::string style_of(std::size_t curve) const {
+  std::size_t colours() const {
     const std::size_t first = keys_.empty() ? 1 : keys_[0]->values.size();
-    const std::size_t colours = first <= kColours && count_ <= first * kDashes.size() ? first : kColours;
-    return fmt::format("color:var(--c{});stroke-dasharray:{}", curve % colours, kDashes.at(curve / colours));
+    return first <= kColours && count_ <= first * kDashes.size() ? first : kColours;
+  }
+  std::string style_of(std::size_t curve) const {
+    return fmt::format("color:var(--c{});stroke-dasharray:{}", curve % colours(), kDashes.at(curve / colours()));
   }
 
  private:
@@ -130,7 +135,7 @@ std::string legend_of(const CurveKeys& curves) {
     entries += fmt::format(R"(<span><svg width="30" height="8" style="{}"><path d="M0 4H30"/></svg>{}</span>)",
                            curves.style_of(curve), html_text(join(curves.settings_of(curve), ", ")));
   }
-  return "<div class=\"legend\">" + entries + "</div>";
+  return fmt::format(R"(<div class="legend" style="--colours:{}">{}</div>)", curves.colours(), entries);
 }
 
 /// Empty if no row has a finite value of the figure.
