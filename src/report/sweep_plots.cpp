@@ -101,8 +101,11 @@ class CurveKeys {
 
   std::size_t curve_of(const ResultRow& row) const {
     std::size_t curve = 0;
-    for (auto key = keys_.rbegin(); key != keys_.rend(); ++key)
-      curve = curve * (*key)->values.size() + (*key)->rank_in(row);
+    std::size_t stride = 1;
+    for (const SweptKey* key : keys_) {
+      curve += stride * key->rank_in(row);
+      stride *= key->values.size();
+    }
     return curve;
   }
   /// Each "KEY = VALUE".

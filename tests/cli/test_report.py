@@ -4,8 +4,13 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 from harness import random_array
-from report_files import Report
+from report_files import Report, results_table
+
+
+def add_sweep(work, keys):
+    work.job_file.write_text(work.job_file.read_text() + yaml.safe_dump({"sweep": keys}))
 
 
 def save_levels(work, levels):
@@ -54,6 +59,46 @@ def test_outliers_follow_the_stated_rule(work, levels, marked):
     save_levels(work, levels)
     work.run()
     assert [item for item, title in Report(work.out / "report.html").marked if title == "mean"] == marked
+
+
+def test_outliers_are_found_within_each_combination(work):
+    save_levels(work, [1, 1, 1, 1, 1, 2])
+    work.job("in/*.nii", [{"multiply": {"by": 1}}])
+    add_sweep(work, {"multiply.by": [1, 2, 100]})
+    work.run()
+    outliers = [row for row in Report(work.out / "report.html").rows if row["status"] == "outlier"]
+    assert [(row["item"], row["multiply.by"]) for row in outliers] == [("s5", "1"), ("s5", "2"), ("s5", "100")]
+
+
+def test_scores_are_plotted_against_each_swept_key(work):
+    for seed in range(2):
+        work.save(f"in/{seed}.nii", random_array(12, 12, 1, seed=seed) / 10)
+    pipeline = [
+        {"save": {"name": "truth"}},
+        "project",
+        {"noise": {"photons": 1}},
+        "fbp",
+        {"compare": {"with": "truth"}},
+    ]
+    work.job("in/*.nii", pipeline, {"angles": {"start": 0, "stop": 180, "count": 16}})
+    add_sweep(work, {"noise.photons": [1000, 10, 100], "fbp.filter": ["ramp", "hann"]})
+    work.run()
+    plots = {tuple(plot["titles"]): plot for plot in Report(work.out / "report.html").plots}
+    assert ("fbp.filter", "ssim") in plots
+    plot = plots["noise.photons (log)", "psnr (dB)"]
+    columns = {text: x for axis, text, x, _ in plot["labels"] if axis == "x"}
+    assert list(columns) == ["10", "100", "1000"]
+    assert columns["100"] == pytest.approx((columns["10"] + columns["1000"]) / 2, abs=1)
+    # A label's baseline is 4 pixels below its value.
+    height_of = np.poly1d(
+        np.polyfit(*np.transpose([(float(t), y - 4) for a, t, _, y in plot["labels"] if a == "y"]), 1)
+    )
+    rows = results_table(work.out)
+    for curve, name in zip(plot["curves"], ["ramp", "hann"], strict=True):
+        for point, (photons, x) in zip(curve, columns.items(), strict=True):
+            own = [float(row["psnr"]) for row in rows if (row["fbp.filter"], row["noise.photons"]) == (name, photons)]
+            assert len(own) == 2
+            assert point == pytest.approx((x, height_of(np.mean(own))), abs=1)
 
 
 @pytest.fixture
