@@ -170,6 +170,7 @@ void respell_numbers(TableFile& table, char separator) {
   const MarksSeen seen = marks_in(table, columns);
   const bool point_is_decimal = seen.point || !seen.comma || separator == ',';
   const bool comma_is_decimal = separator == ';' ? seen.comma || !seen.point : seen.comma && !seen.point;
+  bool is_guessing = separator == ';' && !seen.point;  // where semicolons are usual, so are points between thousands
   for (TableFile::Row& row : table.rows) {
     for (const std::size_t column : columns) {
       std::string& cell = row.cells[column];
@@ -180,6 +181,11 @@ void respell_numbers(TableFile& table, char separator) {
       if (!with_point || !with_comma || with_point == with_comma) {
         cell = with_point.value_or(with_comma.value_or(cell));
       } else if (has_comma ? comma_is_decimal : point_is_decimal) {
+        if (is_setting && !has_comma && std::exchange(is_guessing, false)) {
+          table.warnings.push_back(
+              fmt::format("{}: '{}' under {} is read with a decimal point. If {} is meant, write that",
+                          table.place(row.number), cell, table.columns[column].title, *with_comma));
+        }
         cell = has_comma ? *with_comma : *with_point;
       } else if (is_setting) {
         refuse_row(table, row.number,

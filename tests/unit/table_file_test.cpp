@@ -61,6 +61,7 @@ TEST(TableFile, NamesTheCause) {
       {"item\na\nb\na\n", ", row 4: 'a' has row 2 already"},
       {"item,geometry.a\na,\"1,000\"\n", ", row 2: '1,000' under geometry.a may mean 1000 or 1.000"},
       {"item;geometry.a\na;0,5\nb;1.000\n", ", row 3: '1.000' under geometry.a may mean 1.000 or 1000"},
+      {"item;geometry.a\na;1.000\n", "a|1.000/, row 2: '1.000' under geometry.a is read with a decimal point"},
       {"item,note,geometry.a\na,5\n", "a|5|/, row 2: fewer cells than the header's 3"},
   };
   for (const auto& [text, start] : cases) EXPECT_EQ(table_read_from(text).substr(0, std::strlen(start)), start);
