@@ -17,7 +17,8 @@ constexpr double kLeastColumns = 2;
 constexpr double kLeastDecibels = 1;
 constexpr double kLeastSimilarity = 0.02;
 constexpr double kLeastShare = 0.1;
-constexpr double kLeastShareOfRange = 0.01;
+constexpr double kLeastShareOfRange = 0.01;  // of the mean
+constexpr double kLeastShareOfRangeAtEnds = 0.25;
 
 using Peers = std::vector<std::size_t>;
 
@@ -38,24 +39,30 @@ std::vector<double> values_among(std::span<const ResultRow> rows, const Peers& p
   return values;
 }
 
+bool is_extreme(Figure figure) { return figure == Figure::min || figure == Figure::max; }
+
 double least_difference(Figure figure, double median, double data_range) {
   if (figure == Figure::center) return kLeastColumns;
   if (figure == Figure::psnr) return kLeastDecibels;
   if (figure == Figure::ssim) return kLeastSimilarity;
-  const bool is_level = figure == Figure::min || figure == Figure::max || figure == Figure::mean;
-  return std::max(kLeastShare * std::abs(median), is_level ? kLeastShareOfRange * data_range : 0);
+  if (is_extreme(figure)) return kLeastShareOfRangeAtEnds * data_range;
+  return std::max(kLeastShare * std::abs(median), figure == Figure::mean ? kLeastShareOfRange * data_range : 0);
 }
 
 void mark_outliers(std::span<const ResultRow> rows, const Peers& peers, Outliers& outliers) {
   const double data_range =
       median_among(values_among(rows, peers, Figure::max)) - median_among(values_among(rows, peers, Figure::min));
+  // One voxel decides an extreme, so those count only where nothing tells more.
+  const bool has_errors =
+      !values_among(rows, peers, Figure::residual).empty() || !values_among(rows, peers, Figure::rmse).empty();
   for (const Figure figure : kFigures) {
+    if (is_extreme(figure) && has_errors) continue;
     std::vector<double> values = values_among(rows, peers, figure);
     if (values.size() < kLeastPeers) continue;
     const double median = median_among(values);
+    if (std::isnan(median)) continue;
     // An exact result has an infinite PSNR, and most may be exact.
     const auto distance = [&](double value) { return value == median ? 0 : std::abs(value - median); };
-    if (std::isnan(median)) continue;
     std::ranges::transform(values, values.begin(), distance);
     const double limit =
         std::max(kDeviations * kDeviationPerMad * median_among(values), least_difference(figure, median, data_range));
@@ -85,10 +92,12 @@ std::string outlier_rule(bool is_sweep) {
       "A value is marked as an outlier if it lies more than {} robust deviations ({} times the median absolute "
       "deviation) from the median of {}, of which there must be at least {}. It must also differ by more than {} "
       "columns "
-      "(center), {} dB (psnr), {} (ssim) or {:g}% of the median (the others); min, max and mean also by {:g}% of the "
-      "usual range.",
+      "(center), {} dB (psnr), {} (ssim) or {:g}% of the median (the others), and the mean by {:g}% of the usual "
+      "range. "
+      "min and max count only without a residual or scores, from {:g}% of that range on.",
       kDeviations, kDeviationPerMad, is_sweep ? "the results with the same swept values" : "all results", kLeastPeers,
-      kLeastColumns, kLeastDecibels, kLeastSimilarity, 100 * kLeastShare, 100 * kLeastShareOfRange);
+      kLeastColumns, kLeastDecibels, kLeastSimilarity, 100 * kLeastShare, 100 * kLeastShareOfRange,
+      100 * kLeastShareOfRangeAtEnds);
 }
 
 }  // namespace tomobatch

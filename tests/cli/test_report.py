@@ -61,6 +61,18 @@ def test_outliers_follow_the_stated_rule(work, levels, marked):
     assert [item for item, title in Report(work.out / "report.html").marked if title == "mean"] == marked
 
 
+def test_one_bright_voxel_marks_a_result_only_where_nothing_tells_more(work):
+    for number in range(6):
+        volume = random_array(16, 16, 16)
+        volume[0, 0, 0] = 2 if number == 5 else 1
+        work.save(f"in/s{number}.nii", volume)
+    work.save("truth.nii", random_array(16, 16, 16, seed=1))
+    for pipeline, marked in [([], {("s5", "max")}), ([{"compare": {"with": "truth.nii"}}], set())]:
+        work.job("in/*.nii", pipeline)
+        work.run("--overwrite")
+        assert Report(work.out / "report.html").marked == marked
+
+
 def test_outliers_are_found_within_each_combination(work):
     save_levels(work, [1, 1, 1, 1, 1, 2])
     work.job("in/*.nii", [{"multiply": {"by": 1}}])
