@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "io/result_file.hpp"
 #include "pictures/colours.hpp"
 #include "report/chart.hpp"
 #include "report/html.hpp"
@@ -142,8 +141,8 @@ std::string text_of_panel(const ResultInfo& result, const InputFile& data) {
 
 Index panel_side_for(Index items) { return items <= 100 ? 160 : items <= 1000 ? 64 : 32; }
 
-std::string make_panel(const fs::path& result_path, InputFile data, const fs::path& folder, Index side) {
-  const ResultInfo result = read_result(result_path);
+std::string make_panel(const fs::path& result_path, const ResultInfo& result, InputFile data, const fs::path& folder,
+                       Index side) {
   if (data.array.end_offset() - data.array.offset <= kMostHeldBytes)
     data.array.open_values = [held = HeldBytes(data.array)] { return std::make_unique<HeldBytes>(held); };
   const Index bars = std::min<Index>(side, 64);

@@ -2,6 +2,7 @@
 
 #include "core/extent.hpp"
 #include "io/input_file.hpp"
+#include "io/result_file.hpp"
 
 namespace tomobatch {
 
@@ -10,6 +11,7 @@ Index panel_side_for(Index items);
 
 /// What the report shows of a finished item, as HTML: its pictures, curves and figures. The pictures that the result
 /// names are in `folder`. `data` is its own, or what was exported in its place.
-std::string make_panel(const fs::path& result, InputFile data, const fs::path& folder, Index side);
+std::string make_panel(const fs::path& result_path, const ResultInfo& result, InputFile data, const fs::path& folder,
+                       Index side);
 
 }  // namespace tomobatch

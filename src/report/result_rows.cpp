@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "io/result_file.hpp"
 #include "io/table_file.hpp"
 
 namespace tomobatch {
@@ -12,8 +11,7 @@ std::string name_of(Figure figure) {
   return kNames.at(static_cast<std::size_t>(figure));
 }
 
-ResultFacts ResultFacts::read(const fs::path& result) {
-  const ResultInfo info = read_result(result);
+ResultFacts ResultFacts::read(const fs::path& result, const ResultInfo& info) {
   ResultFacts facts{.warnings = info.warnings};
   if (!info.centers.empty()) facts.figures[Figure::center] = info.centers;
   if (const std::optional<double> residual = read_last_residual(result)) facts.figures[Figure::residual] = {*residual};

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "io/index_file.hpp"
+#include "io/result_file.hpp"
 
 namespace tomobatch {
 
@@ -19,8 +20,8 @@ struct ResultFacts {
   std::map<Figure, std::vector<double>> figures;  // only the centre may have several values
   std::vector<std::string> warnings;
 
-  /// Throws ItemError if the file is no result.
-  static ResultFacts read(const fs::path& result);
+  /// `info` is that of the file `result`.
+  static ResultFacts read(const fs::path& result, const ResultInfo& info);
 
   /// Nothing unless the figure has one value.
   std::optional<double> value(Figure figure) const;

@@ -38,7 +38,8 @@ std::optional<Card> stored_card(const Batch& batch, const Planner& planner, cons
 ResultFacts facts_of(const Batch& batch, const Planner& planner, const Entry& entry) try {
   if (entry.state != Entry::State::done) return {};
   const std::optional<Card> card = stored_card(batch, planner, entry);
-  return card ? card->facts : ResultFacts::read(planner.paths().result(entry.item));
+  const fs::path result = planner.paths().result(entry.item);
+  return card ? card->facts : ResultFacts::read(result, read_result(result));
 } catch (const ItemError& error) {
   return {.warnings = {error.what()}};
 }
@@ -86,7 +87,9 @@ void publish_page(const Batch& batch, const Planner& planner, std::span<const Re
 
 std::string store_panel(const OutputPaths& paths, const Item& item, const fs::path& sealed, const InputFile& data,
                         const std::string& recipe, Index side) {
-  const Card card{ResultFacts::read(sealed), side, make_panel(sealed, data, paths.result(item).parent_path(), side)};
+  const ResultInfo info = read_result(sealed);
+  const Card card{ResultFacts::read(sealed, info), side,
+                  make_panel(sealed, info, data, paths.result(item).parent_path(), side)};
   const std::string bytes = pack(card);
   make_folders(paths.panel(item).parent_path());
   write_file(paths.panel(item), stamp_of(recipe, bytes) + bytes);

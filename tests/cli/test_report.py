@@ -61,6 +61,20 @@ def test_outliers_follow_the_stated_rule(work, levels, marked):
     assert [item for item, title in Report(work.out / "report.html").marked if title == "mean"] == marked
 
 
+def test_plots_stay_in_their_frames_whatever_the_values(work):
+    ranges = [(0, 0), (5, 5), (-3e38, 3e38), (0, 1e-44), (1e7, 1e7 + 1), (-1, -1e-30), (np.nan, np.nan)]
+    for number, ends in enumerate(ranges):
+        work.save(f"in/{number}.nii", np.resize(np.float32(ends), (4, 4, 4)))
+    work.job("in/*.nii")
+    work.run()
+    plots = Report(work.out / "report.html").plots
+    assert len(plots) == len(ranges) - 1
+    for plot in plots:
+        values = [float(text) for axis, text, _, _ in plot["labels"] if axis == "x"]
+        assert len(values) == len(set(values)) >= 2
+        assert all(0 < x < 260 and 0 < y < 160 for _, _, x, y in plot["labels"])
+
+
 def test_one_bright_voxel_marks_a_result_only_where_nothing_tells_more(work):
     for number in range(6):
         volume = random_array(16, 16, 16)
