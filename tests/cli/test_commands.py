@@ -121,6 +121,8 @@ def test_each_example_job_runs(work, job):
     work.save("data/scan/darks.nii.gz", np.full((64, 6, 3), 10, np.uint16))
     np.savetxt(work.folder / "data/scan/angles.txt", np.arange(30) * 6)
     work.save("data/cohort/sub-01/ct.nii.gz", random_array(9, 8, 7))
+    for kind in ["T1w", "mask"]:
+        work.save(f"data/study/train/sub-01/anat/sub-01_{kind}.nii.gz", random_array(9, 8, 7))
     work.save("data/fan.nii.gz", random_array(40, 1, 61))
     work.save("data/cone.nii", random_array(24, 20, 40))
     work.save("data/reference.nii.gz", random_array(5, 5, 5))
