@@ -11,6 +11,7 @@ namespace tomobatch {
 namespace {
 
 constexpr std::size_t kShapesShown = 10;
+constexpr std::size_t kShapesCompared = 2000;
 constexpr std::size_t kNamesShown = 5;
 
 Machine machine_for(const Job& job, int ranks) {
@@ -68,28 +69,24 @@ DryRun::DryRun(const JobOptions& options, int ranks)
   share_out(batch_, machine_);
 }
 
-void DryRun::print_shape(std::size_t place) const {
-  std::vector<const Entry*> entries;
-  std::vector<std::string> names;
-  for (const Entry& entry : batch_.entries) {
-    if (entry.state != Entry::State::pending || entry.shape != place) continue;
-    entries.push_back(&entry);
-    if (entries.size() <= kNamesShown + 1) names.push_back(entries.size() <= kNamesShown ? entry.item.name : "...");
-  }
-  if (entries.empty()) return;
-  const Shape& shape = batch_.shapes[place];
+std::string DryRun::describe_shape(const std::vector<const Entry*>& entries) const {
+  const Shape& shape = batch_.shape_of(*entries[0]);
+  std::size_t width = 10;
+  for (const StageSpec& spec : job_.stages) width = std::max(width, spec.type->name.size());
+  std::vector<std::string> lines;
+  const auto add = [&](const std::string& label, const std::string& text) {
+    lines.push_back(fmt::format("  {:<{}} {}", label, width, text));
+  };
   const ItemPlan plan = planner_.plan(entries[0]->item);
-  log::note(fmt::format("\n{}: {}", count_of(std::ssize(entries), "item"), join(names, ", ")));
-  log::note(fmt::format("  {:<10} {}, {}", "input", describe(plan.start.as_made()), name_of(plan.input.array.type)));
+  add("input", fmt::format("{}, {}", describe(plan.start.as_made()), name_of(plan.input.array.type)));
   for (int stage = 0; stage < plan.stage_count(); ++stage) {
-    log::note(fmt::format("  {:<10} {}", job_.stages[stage].type->name, describe(plan.stages[stage]->output())));
+    add(job_.stages[stage].type->name, describe(plan.stages[stage]->output()));
   }
   std::size_t memory = 0;
   if (shape.whole_groups > 0) {
     const Index groups = std::min(shape.whole_groups, shape.groups * std::ssize(entries));
-    log::note(fmt::format("  pass {:<5} {}", 1, describe(plan, plan.all_passes(), job_)));
-    log::note(
-        fmt::format("  {:<10} each holds up to {}", "slabs", count_of(groups * plan.group_volumes, "whole volume")));
+    add("pass 1", describe(plan, plan.all_passes(), job_));
+    add("slabs", fmt::format("each holds up to {}", count_of(groups * plan.group_volumes, "whole volume")));
     memory = footprint_of(plan, machine_.model, plan.all_passes(), shape.passes.back().slices, groups).overlapped();
   }
   for (std::size_t pass = 0; pass < plan.passes.size() && shape.whole_groups == 0; ++pass) {
@@ -99,21 +96,49 @@ void DryRun::print_shape(std::size_t place) const {
             ? "a volume at a time"
             : fmt::format("{} of up to {}", count_of(shape.groups * ceil_div(own.slices, own.slab_slices), "slab"),
                           count_of(own.slab_slices, "slice"));
-    log::note(fmt::format("  pass {:<5} {}; {}", pass + 1, describe(plan, plan.passes[pass], job_), slabs));
+    add(fmt::format("pass {}", pass + 1), fmt::format("{}; {}", describe(plan, plan.passes[pass], job_), slabs));
     if (own.split) {
-      log::note(fmt::format("  {:<10} {}: {}", "split", job_.stages[*plan.passes[pass].overlapping].type->name,
-                            describe(*own.split, own, machine_)));
+      add("split", fmt::format("{}: {}", job_.stages[*plan.passes[pass].overlapping].type->name,
+                               describe(*own.split, own, machine_)));
     }
     memory = std::max(
         memory, own.split ? own.split->memory.device
                           : footprint_of(plan, machine_.model, plan.passes[pass], own.slab_slices, 1).overlapped());
   }
-  log::note(fmt::format("  {:<10} {} a rank at most", "memory",
-                        format_bytes_closely(std::min(memory, machine_.budget.bytes))));
-  log::note(fmt::format("  {:<10} {} an item{}", "output", format_bytes(shape.result_bytes),
-                        job_.compresses() ? " before compression" : ""));
+  add("memory", fmt::format("{} a rank at most", format_bytes_closely(std::min(memory, machine_.budget.bytes))));
+  add("output",
+      fmt::format("{} an item{}", format_bytes(shape.result_bytes), job_.compresses() ? " before compression" : ""));
   if (!plan.exports.empty())
-    log::note(fmt::format("  {:<10} {} an item, before any compression", "exports", format_bytes(shape.export_bytes)));
+    add("exports", fmt::format("{} an item, before any compression", format_bytes(shape.export_bytes)));
+  return join(lines, "\n");
+}
+
+/// Items with settings or files of their own have a shape each, and most of those read alike.
+void DryRun::print_shapes() const {
+  std::vector<std::vector<const Entry*>> by_shape(std::min(batch_.shapes.size(), kShapesCompared));
+  for (const Entry& entry : batch_.entries) {
+    if (entry.state == Entry::State::pending && entry.shape < by_shape.size()) by_shape[entry.shape].push_back(&entry);
+  }
+  std::vector<std::pair<std::string, std::vector<const Entry*>>> blocks;
+  for (const std::vector<const Entry*>& entries : by_shape) {
+    if (entries.empty()) continue;
+    const std::string text = describe_shape(entries);
+    const auto known = std::ranges::find(blocks, text, [](const auto& block) { return block.first; });
+    if (known != blocks.end()) {
+      std::ranges::copy(entries, std::back_inserter(known->second));
+    } else if (blocks.size() < kShapesShown) {
+      blocks.emplace_back(text, entries);
+    }
+  }
+  Index left = batch_.count(Entry::State::pending);
+  for (const auto& [text, entries] : blocks) {
+    std::vector<std::string> names;
+    for (std::size_t place = 0; place < std::min(entries.size(), kNamesShown + 1); ++place)
+      names.push_back(place < kNamesShown ? entries[place]->item.name : "...");
+    log::note(fmt::format("\n{}: {}\n{}", count_of(std::ssize(entries), "item"), join(names, ", "), text));
+    left -= std::ssize(entries);
+  }
+  if (left > 0) log::note(fmt::format("\nand {} more", count_of(left, "item")));
 }
 
 /// What the templates and the table resolve to.
@@ -145,9 +170,7 @@ void DryRun::print_plan() const {
                         batch_.count_begun(), batch_.count(Entry::State::failed)));
   log::note(fmt::format("planned for {} on the {}, with {} each ({})", count_of(machine_.ranks, "rank"),
                         on_gpu ? "GPU" : "CPU", format_bytes(machine_.budget.bytes), machine_.budget.origin));
-  for (std::size_t place = 0; place < std::min(batch_.shapes.size(), kShapesShown); ++place) print_shape(place);
-  if (batch_.shapes.size() > kShapesShown)
-    log::note(fmt::format("\nand items of {} more shapes", batch_.shapes.size() - kShapesShown));
+  print_shapes();
   print_named_files();
 
   Index tasks = 0;

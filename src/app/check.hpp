@@ -21,7 +21,9 @@ class DryRun {
   const Batch& batch() const { return batch_; }
 
  private:
-  void print_shape(std::size_t place) const;
+  /// The plan of some items of one shape.
+  std::string describe_shape(const std::vector<const Entry*>& entries) const;
+  void print_shapes() const;
   void print_named_files() const;
 
   Job job_;

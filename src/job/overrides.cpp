@@ -36,10 +36,6 @@ std::vector<std::string> key_starts() {
   return names;
 }
 
-bool has_key(const ParameterTable& table, const std::string& key) {
-  return std::ranges::count(table, key, &Parameter::key) != 0;
-}
-
 void place_at(Value& value, const std::string& where) {
   value.where = where;
   for (Value& child : value.children) place_at(child, where);
@@ -57,16 +53,17 @@ bool is_job_key(const std::string& key) {
 }
 
 std::optional<std::string> key_resembling(const std::string& key) {
-  const std::size_t dot = key.find('.');
-  if (dot == std::string::npos) return std::nullopt;
-  const std::string start = key.substr(0, dot);
-  for (const Section& section : job_sections()) {
-    if (has_key(section.parameters, key.substr(dot + 1)) && suggest(start, {section.name}).ends_with('?'))
-      return section.name + key.substr(dot);
-  }
-  for (const StageType& type : stage_types()) {
-    if (has_key(type.parameters, key.substr(dot + 1)) && suggest(start, {type.name}).ends_with('?'))
-      return type.name + key.substr(dot);
+  const auto letters = [](const std::string& text) { return join(split(text, "._-:"), ""); };
+  const std::size_t dot = std::min(key.find('.'), key.size());
+  std::vector<Section> owners = job_sections();
+  for (const StageType& type : stage_types()) owners.push_back({type.name, type.parameters});
+  for (const auto& [name, parameters] : owners) {
+    for (const Parameter& parameter : parameters) {
+      const std::string meant = name + "." + parameter.key;
+      const bool is_mistyped =
+          key.substr(dot) == "." + parameter.key && suggest(key.substr(0, dot), {name}).ends_with('?');
+      if (may_differ_by_item(meant) && (is_mistyped || letters(key) == letters(meant))) return meant;
+    }
   }
   return std::nullopt;
 }

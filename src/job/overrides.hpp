@@ -18,7 +18,7 @@ Value parse_setting(const std::string& typed, const std::string& where);
 
 /// Whether it starts with the name of a section or a stage, and a dot.
 bool is_job_key(const std::string& key);
-/// The same key with such a start, if its own is nearly one.
+/// The key that a title was probably meant to be.
 std::optional<std::string> key_resembling(const std::string& key);
 /// Whether a table or a sweep may set it.
 bool may_differ_by_item(const std::string& key);

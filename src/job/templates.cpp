@@ -54,6 +54,8 @@ std::string Templates::fill(const std::string& path, const std::string& place) c
   while (const std::optional<Range> found = next_template(path, done)) {
     filled += path.substr(done, found->first - done) + value_of(path.substr(found->first + 1, found->count - 2), place);
     done = found->end();
+    // A ** may match no folder, which must not turn the path into one from the root.
+    if (filled.empty() && path[done] == '/') filled = ".";
   }
   return filled + path.substr(done);
 }

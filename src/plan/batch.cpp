@@ -21,13 +21,22 @@ namespace {
 
 constexpr std::size_t kGpuReaderBytes = 4 << 20;  // beside a GPU, this little counts as the program's own
 
+/// Equal for items whose stages have the same settings and files.
+std::string settings_key(const Item& item, const ItemPlan& plan) {
+  std::string key = fmt::format("{} {}", item.combination, plan.variant->recipe);
+  for (std::size_t column = 0; column < item.columns.size(); ++column) {
+    if (plan.variant->job.study->table->columns[column].is_setting) key += "\n" + item.columns[column].second;
+  }
+  return hash_of(key);
+}
+
 /// Equal for items whose plans differ in nothing but the affine.
-std::string shape_key(const ItemPlan& plan) {
+std::string shape_key(const Item& item, const ItemPlan& plan) {
   const Job& job = plan.variant->job;
   const InputFile& input = plan.input;
   std::string key = fmt::format("{} {} {} {} {}", fmt::join(input.shape, " "), name_of(input.array.type),
                                 name_of(input.array.pixel), input.array.axes.line, input.micrometres);
-  key += fmt::format(" {} {} {}", std::bit_ceil(reader_bytes(plan)), plan.reading, hash_of(plan.variant->recipe));
+  key += fmt::format(" {} {} {}", std::bit_ceil(reader_bytes(plan)), plan.reading, settings_key(item, plan));
   for (const std::optional<StoredArray>& frames : {input.flats, input.darks})
     key += frames ? fmt::format(" {}", frames->end_offset() - frames->offset) : " none";
   if (!job.uses_geometry()) return key;
@@ -166,7 +175,7 @@ Batch plan_batch(const Planner& planner, const Machine& machine) {
       guard.add_outputs(entry.item, plan);
       entry.fingerprint = plan.fingerprint;
       entry.inflated_bytes = plain_copy_bytes(plan);
-      const std::string key = shape_key(plan);
+      const std::string key = shape_key(entry.item, plan);
       pools.add(entry.item, plan);
       job_warnings.insert(plan.variant->job.warnings.begin(), plan.variant->job.warnings.end());
       if (!shape_places.contains(key)) {

@@ -13,6 +13,19 @@ namespace {
 
 constexpr std::string_view kLinked = " (linked files)";
 
+constexpr std::string_view kViewCount = "geometry.angles.count";
+
+/// Earlier releases left these out, so it is no change that a stored recipe lacks one.
+bool is_later_key(std::string_view key) { return key.ends_with(kLinked) || key == kViewCount; }
+
+/// The lines whose key is picked, and all the others.
+std::pair<std::string, std::string> split_off(const std::string& lines, bool (*is_picked)(std::string_view key)) {
+  std::array<std::vector<std::string>, 2> parts;
+  for (const std::string& line : split(lines, "\n"))
+    parts[is_picked(line.substr(0, line.find(':'))) ? 0 : 1].push_back(line);
+  return {join(parts[0], "\n"), join(parts[1], "\n")};
+}
+
 void add_lines(std::string& recipe, const Settings& settings, const std::string& prefix, const SideFiles& files) {
   for (const Parameter& parameter : settings.table()) {
     if (!settings.has(parameter.key) || parameter.type == Type::custom || parameter.key == "vectors") continue;
@@ -54,7 +67,7 @@ std::map<std::string, std::string> lines_of(const std::string& recipe) {
 std::map<std::string, std::string> lines_to_compare(const std::string& stored, const std::string& wanted) {
   std::map<std::string, std::string> lines = lines_of(wanted);
   const std::map<std::string, std::string> known = lines_of(stored);
-  std::erase_if(lines, [&](const auto& line) { return line.first.ends_with(kLinked) && !known.contains(line.first); });
+  std::erase_if(lines, [&](const auto& line) { return is_later_key(line.first) && !known.contains(line.first); });
   return lines;
 }
 
@@ -134,6 +147,9 @@ std::string recipe_of(const Job& job, const SideFiles& side_files) {
                             hash_of(std::as_bytes(std::span(job.scan.poses))), fmt::join(job.scan.pixel_size, " x "));
     } else if (job.scan.angles) {
       recipe += "geometry.angles: " + describe(*job.scan.angles) + "\n";
+      // Only where no data says how many there are.
+      if (spec.type->gives == Domain::projections && job.scan.angles->listed.empty())
+        recipe += fmt::format("{}: {}\n", kViewCount, job.scan.angles->count.value());
     } else if (job.geometry.has("angles")) {
       recipe += "geometry.angles: the input's own, in radians\n";
     }
@@ -158,16 +174,14 @@ std::string reading_line(const std::string& key, const std::vector<std::string>&
 }
 
 std::pair<std::string, std::string> split_off_linked(const std::string& lines) {
-  std::array<std::vector<std::string>, 2> parts;
-  for (const std::string& line : split(lines, "\n"))
-    parts[line.substr(0, line.find(':')).ends_with(kLinked) ? 0 : 1].push_back(line);
-  return {join(parts[0], "\n"), join(parts[1], "\n")};
+  return split_off(lines, [](std::string_view key) { return key.ends_with(kLinked); });
 }
 
 bool is_current(const std::string& stored, const std::string& wanted) {
   if (stored == wanted) return true;
   // A line may stand twice, as the geometry does for two solvers.
-  return split_off_linked(stored).second == split_off_linked(wanted).second && describe_changes(stored, wanted).empty();
+  return split_off(stored, is_later_key).second == split_off(wanted, is_later_key).second &&
+         describe_changes(stored, wanted).empty();
 }
 
 bool have_same_input(const std::string& stored, const std::string& wanted) {

@@ -21,7 +21,8 @@ std::string reading_line(const std::string& key, const std::vector<std::string>&
 /// The lines for linked files alone, and all the others.
 std::pair<std::string, std::string> split_off_linked(const std::string& lines);
 
-/// Release 0.1 did not watch linked files, so it is no change that a stored recipe lacks them.
+/// Release 0.1 did not watch linked files or the number of projected views, so it is no change that a stored recipe
+/// lacks them.
 bool is_current(const std::string& stored, const std::string& wanted);
 bool have_same_input(const std::string& stored, const std::string& wanted);
 /// "sirt.iterations was 50 and is now 80", for each line that differs.

@@ -46,6 +46,7 @@ void ExportSlab::write_slices(Device& device, const fs::path& folder) const {
   Range planes;
   std::tie(lines, planes) = image_.lines_and_planes(slices_);
   const std::size_t bytes = lines.count * array.sizes[0] * array.voxel_bytes();
+  device.synchronize();  // or the other threads would not wait for the values
   device.threads().for_each(std::ssize(volumes_) * planes.count, [&](Index index) {
     const Index volume = index / planes.count;
     const Index plane = index % planes.count;

@@ -140,6 +140,7 @@ ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& rank
   if (!fatal_error.empty()) throw ResourceError(fatal_error);
   if (stopped) throw Stopped();
   if (batch.count(Entry::State::done) > 0) {
+    if (batch.entries.size() > 1) log::note("report: " + paths.report().string());
     log::note("results: " +
               (batch.entries.size() == 1 ? paths.result(batch.entries[0].item) : paths.directory()).string());
   }

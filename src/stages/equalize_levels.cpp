@@ -56,16 +56,18 @@ class Levels final : public Equalizer {
     Device& device = context.device;
     const auto over_chunks = [&](const auto& gather) {
       Tally whole;
+      const std::unique_ptr<ByteSource> source = reference_->open();  // an item's own may be gzip
       for (Index volume = 0; volume < reference_->volumes; ++volume) {
         for (const Range slices : cut({0, reference_->extent().slices}, reference_slices())) {
           const Slab mask = !reference_mask_ ? Slab()
                                              : read_slab(device, reference_mask_->array,
                                                          reference_mask_->array.volumes == 1 ? 0 : volume,
                                                          reference_mask_->slices_for(slices));
-          const Slab chunk = read_slab(device, *reference_, volume, slices);
+          const Slab chunk = std::move(RawSlab(device, *reference_, *source, volume, slices).decode(device).at(0));
           whole.merge(gather(chunk, counts_nonzero_ ? chunk.field() : mask.field_or(1)));
         }
       }
+      source->verify();
       return whole;
     };
     Tally tally = over_chunks([&](const Slab& chunk, Field kept) {

@@ -70,6 +70,27 @@ def test_a_name_is_not_expanded_twice_and_a_file_with_braces_is_itself(work):
     np.testing.assert_array_equal(work.data("$HOME [{name}]/x"), 30)
 
 
+def test_a_wildcard_may_match_no_folder_and_a_reference_may_be_an_items_own(work):
+    for seed, folder in enumerate(["", "deep/er/"]):
+        work.save(f"raw/{folder}x.nii", random_array(9, 8, 7))
+        work.save(f"{folder}like.nii.gz", 100 * seed + random_array(9, 8, 7, seed=1))
+    work.job("raw/**/x.nii", [{"equalize": {"method": "match", "reference": "{1}/like.nii.gz"}}])
+    work.run()
+    assert [work.data(name).mean() for name in ["x", "deep/er/x"]] == pytest.approx([0.5, 100.5], abs=0.05)
+    packed = (work.folder / "like.nii.gz").read_bytes()
+    (work.folder / "like.nii.gz").write_bytes(packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:])
+    assert "checksum" in work.run(into="damaged", status=1)
+
+
+def test_a_sweep_beside_its_inputs_does_not_read_its_results(work):
+    with h5py.File(work.folder / "x.h5", "w") as file:
+        file["data"] = random_array(3, 3, 3)
+    work.job("**/*.h5", ["multiply", {"export": {"file": "{item}.nii"}}], output={"directory": "."})
+    extend_job(work, sweep={"multiply.by": [2, 3]})
+    work.run()
+    assert "2 of 2 items done (2 skipped" in work.run()
+
+
 def test_a_missing_or_damaged_file_fails_its_item_alone(work):
     save_samples(work)
     work.save("raw/s4/x.nii", random_array(6, 5, 7))
@@ -193,6 +214,57 @@ def test_a_sweep_equals_its_plain_jobs_and_grows(both):
     assert "would collide" in both.run("--set", "export.file={name}.nii", status=2)
 
 
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("geometry.angles.count", [4, 7]),
+        ("geometry.angles.stop", [90, 180]),
+        ("geometry.center", [4, 5.5]),
+        ("geometry.detector_size", [[9, 2], [12, 2]]),
+        ("noise.seed", [1, 2]),
+        ("pipeline.2.filter", ["ramp", "hann"]),
+    ],
+)
+def test_items_of_one_shape_each_get_their_own_settings(work, key, values):
+    for name in "ab":
+        work.save(f"{name}.nii", 0.1 * random_array(8, 8, 2))
+    work.job("?.nii", ["project", {"noise": {"photons": 1000}}, "fbp"], {"angles": {"stop": 180, "count": 6}})
+    for name, value in zip("ab", values, strict=True):
+        work.run("--set", f"{key}={value}", into=f"plain-{name}")
+    assert "and is now" in work.run("--set", f"{key}={values[1]}", into="plain-a", status=2)
+    expected = [work.results(f"plain-{name}")[f"{name}.h5"] for name in "ab"]
+    extend_job(work, f"item\t{key}\na\t{values[0]}\nb\t{values[1]}\n")
+    work.run(into="table")
+    assert list(work.results("table").values()) == expected
+    extend_job(work, sweep={key: values})
+    work.run()
+    found = [work.results()[row["result"]] for row in rows_of(work.out)]
+    assert [found[0], found[3]] == expected
+    assert found[0] != found[1]
+
+
+def test_a_result_from_before_the_count_of_views_was_watched_stays_current(work):
+    work.save("x.nii", random_array(8, 8, 2))
+    work.job("x.nii", ["project"], {"angles": {"stop": 180, "count": 6}})
+    work.run()
+    with h5py.File(work.out / "x.h5", "r+") as result:
+        before, after = result.attrs["recipe"].split("geometry.angles.count: 6\n")
+        result.attrs["recipe"] = before + after
+    assert "0 items to do" in work.run()
+
+
+def test_check_shows_plans_that_read_alike_once_and_warns_of_titles(work):
+    save_samples(work)
+    work.job("raw/*/x.nii", [{"multiply": {"by": "{dir}/x_by.nii.gz"}}])
+    extend_job(work, "item,Geometry center,mutliply.by,sample.id\n" + "".join(f"{name}/x,1,2,3\n" for name in SAMPLES))
+    plan = tomobatch("check", work.job_file)
+    assert "3 items: s1/x, s2/x, s3/x" in plan
+    assert [line.split("mean ")[1] for line in plan.splitlines() if "sets nothing" in line] == [
+        "'geometry.center'?",
+        "'multiply.by'?",
+    ]
+
+
 def test_swept_values_are_safe_in_names(work):
     work.save("x.nii", np.ones((4, 4, 4), np.float32))
     for factor, name in enumerate(["f/a.nii", "f_a.nii", "f a.nii"], 2):
@@ -272,7 +344,7 @@ def test_a_dose_study(both):
     tomobatch("run", job, "--device", both.device)
     out = both.folder / "results/dose_study"
     rows = rows_of(out)
-    assert len(rows) == 48
+    assert len(rows) == len({row["rmse"] for row in rows}) == 48
     best = [row for row in rows if (row["geometry.angles.count"], row["sirt.iterations"]) == ("180", "100")][:4]
     assert [row["noise.photons"] for row in best] == ["1000", "10000", "100000", "1000000"]
     scores = [float(row["psnr"]) for row in best]
