@@ -168,7 +168,7 @@ std::string plot_of(std::span<const ResultRow> rows, Figure figure, const SweptK
   const bool is_log = (figure == Figure::rmse || figure == Figure::residual) && low > 0 && high > 10 * low;
   Chart chart(315, 260, axis_of(along),
               Axis::around(name_of(figure) + (figure == Figure::psnr ? " (dB)" : ""),
-                           is_log ? Axis::Scale::log : Axis::Scale::linear, low, high, 7));
+                           is_log ? Axis::Scale::log : Axis::Scale::linear, low, high, 9));
   for (const auto& [curve, own] : points) chart.add_curve(own, curves.style_of(curve));
   return "<figure>" + chart.svg() + "</figure>";
 }
