@@ -59,16 +59,30 @@ Json map_schema(const ParameterTable& table) {
   return schema;
 }
 
-/// A stage is its name, or a map from that to its parameters.
+/// A stage is its name, or a map from that to its parameters. A sweep or a table may bring any of those.
 Json stage_schema() {
   Json names = Json::array();
   Json map{{"type", "object"}, {"minProperties", 1}, {"maxProperties", 1}, {"additionalProperties", false}};
   for (const StageType& type : stage_types()) {
     Json& own = map["properties"][type.name] = map_schema(type.parameters);
     own["description"] = type.summary;
-    if (!own.contains("required")) names.push_back(type.name);
+    own["type"] = {"object", "null"};
+    own.erase("required");
+    names.push_back(type.name);
   }
   return any_of({{{"enum", names}}, map});
+}
+
+/// What a stage must have in a job with neither.
+Json required_keys_schema() {
+  Json schema;
+  for (const StageType& type : stage_types()) {
+    const Json own = map_schema(type.parameters);
+    if (!own.contains("required")) continue;
+    schema["not"]["enum"].push_back(type.name);
+    schema["properties"][type.name] = {{"type", "object"}, {"required", own["required"]}};
+  }
+  return schema;
 }
 
 }  // namespace
@@ -87,6 +101,9 @@ void print_schema() {
   schema["properties"]["sweep"] = {
       {"type", {"object", "null"}},
       {"description", "Keys as for --set, each with a list of values; every item gets every combination"}};
+  schema["if"]["anyOf"][0]["required"].push_back("sweep");
+  schema["if"]["anyOf"][1]["properties"]["input"]["required"].push_back("table");
+  schema["else"]["properties"]["pipeline"]["items"] = required_keys_schema();
   fmt::print("{}\n", schema.dump(1));
 }
 

@@ -73,7 +73,7 @@ Job job_for(const Job& common, const Templates& templates, std::optional<std::si
     const auto& [title, key, is_setting] = study.table->columns[column];
     if (!is_setting || own.cells[column].empty()) continue;
     const std::string place = study.table->place(own.number);
-    set_key(root, key, parse_setting(own.cells[column], place), place + ": " + title);
+    set_key(root, key, parse_setting(own.cells[column], place), fmt::format("{}: {}", place, title));
   }
   study.sweep.apply(combination, root);
   return read_job_of_item(std::move(root), common, templates);

@@ -31,7 +31,7 @@ std::string label_of(const Value& value, const std::string& text) {
     return letter > 127 || (std::isalnum(letter) == 0 && std::string_view("._+-").find(letter) == std::string::npos);
   };
   std::ranges::replace_if(plain, is_unsafe, ' ');
-  const std::string label = join(split(plain, " "), "_");
+  std::string label = join(split(plain, " "), "_");
   const bool lists_numbers =
       value.kind == Value::Kind::list &&
       std::ranges::all_of(value.children, [](const Value& child) { return parse_number(child.text).has_value(); });

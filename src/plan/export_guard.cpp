@@ -33,7 +33,7 @@ std::optional<std::string> ExportGuard::clash_of(const Name& first, const Name& 
 }
 
 std::optional<std::string> ExportGuard::find_clash() {
-  std::ranges::sort(names_);
+  std::ranges::sort(names_, {}, &Name::order);
   for (std::size_t first = 0, other = 1; other < names_.size(); ++other) {
     if (names_[other].hash != names_[first].hash) {
       first = other;

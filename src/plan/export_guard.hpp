@@ -24,7 +24,7 @@ class ExportGuard {
     Kind kind;
     std::uint32_t owner;
 
-    auto operator<=>(const Name&) const = default;
+    std::tuple<std::size_t, Kind, std::uint32_t> order() const { return {hash, kind, owner}; }
   };
 
   void add(const fs::path& path, Kind kind, std::size_t owner);

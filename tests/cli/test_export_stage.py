@@ -9,7 +9,8 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from harness import colour_array, random_array, tomobatch
+from harness import BUILD, PROGRAM, colour_array, finish, random_array, tomobatch
+from mpi_library import launcher
 
 AFFINE = np.array([[0, -1.5, 0, 30], [2, 0, 0, -20], [0, 0, 2.5, 7], [0, 0, 0, 1]])
 VOLUME = 7 * random_array(9, 6, 8) - 2
@@ -112,6 +113,45 @@ def test_a_solver_exports_what_it_would_store(both):
     np.testing.assert_array_equal(nibabel.load(both.out / "x.nii").get_fdata(), volume)
     expected = levels(volume, "uint16", float(volume.min()), volume.max())
     np.testing.assert_array_equal(tifffile.imread(both.out / "s_4.tif").T, expected[:, :, 4])
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_split_solve_exports_and_takes_an_items_own_mask(both, ranks):
+    both.save("scan.nii", random_array(48, 44, 60))
+    mask = (random_array(48, 48, 44) > 0.1).astype("u1")
+    both.save("scan_mask.nii.gz", mask)
+    geometry = {"beam": "cone", "angles": {"stop": 360}, "source_to_axis": 90, "source_to_detector": 180}
+    solver = {"sirt": {"iterations": 2, "volume_mask": "{name}_mask.nii.gz"}}
+    both.job("scan.nii", [solver, *every_format()], geometry)
+    cap = ["--set", f"resources.{'gpu' if both.device == 'gpu' else 'host'}_memory=1500KiB", "--device", both.device]
+    assert "  split " in tomobatch("check", both.job_file, "--ranks", ranks or 1, *cap)
+    both.run(*cap[:2], ranks=ranks)
+    volume = both.data("scan")
+    assert (volume[mask == 0] == 0).all()
+    assert (volume[mask == 1] != 0).mean() > 0.7
+    for stored in read_every_format(both.out / "scan"):
+        np.testing.assert_array_equal(stored.T, volume)
+
+
+def test_ranks_export_together_on_nfs(work):
+    work.save("x.nii", random_array(20, 11, 13))
+    views = [export("views/v_??.tif"), export("views.nii")]
+    work.job("x.nii", [*views, "fbp", *every_format(dtype="uint16")], output=NO_DATA, slab_slices=2)
+    work.run(into="clean")
+    client = ["env", f"LD_PRELOAD={BUILD / 'tests/libnfs_client.so'}", f"NFS_FOLDER={work.folder}"]
+    finish([*launcher(3), *client, PROGRAM, "run", work.job_file, "--device", "cpu"])
+    assert exports_in(work.out) == exports_in(work.folder / "clean")
+
+
+def test_a_full_disk_ends_the_run_and_names_no_export(work):
+    work.save("x.nii", random_array(200, 200, 12))
+    work.job("x.nii", [export("s_??.tif"), export("x.nii.gz")], output=NO_DATA, slab_slices=4, threads=3)
+    for room in [1_000_000, 4_500_000]:  # among the slices, and while it compresses
+        shutil.rmtree(work.out, ignore_errors=True)
+        assert work.run(faults={"disk_bytes": room}, status=1).count("No space left") == 1
+        assert exports_in(work.out) == {}
+    work.run()
+    assert len(exports_in(work.out)) == 13
 
 
 def test_gzip_does_not_depend_on_threads_or_memory(work):
