@@ -90,12 +90,12 @@ PassShape pass_shape_of(const ItemPlan& plan, const Pass& pass, const Machine& m
 
 Shape shape_of(const ItemPlan& plan, const Job& job, const Machine& machine) {
   const Index cap = most_slab_slices(job);
-  Shape shape{.job_recipe = plan.variant->recipe,
-              .groups = plan.groups(),
+  Shape shape{.groups = plan.groups(),
               .widest_slab = widest_slab(plan),
               .least_slices = smallest_useful_slab(plan, plan.all_passes()),
               .result_bytes = plan.result_bytes(),
-              .export_bytes = plan.export_bytes()};
+              .export_bytes = plan.export_bytes(),
+              .job_recipe = plan.variant->recipe};
   shape.whole_groups = std::min(cap / shape.widest_slab, whole_limit(plan, machine.model, machine.budget.bytes));
   for (const Pass& pass : plan.passes) {
     const PassShape& own = shape.passes.emplace_back(pass_shape_of(plan, pass, machine, cap, shape.one_slice_bytes));

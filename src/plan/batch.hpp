@@ -25,7 +25,6 @@ struct PassShape {
 
 /// What items of one shape, type, geometry and settings have in common. Only such items share a task.
 struct Shape {
-  std::string job_recipe;
   Index groups = 0;
   std::vector<PassShape> passes;
   Index whole_groups = 0;  // the most in a task that takes all passes at once; 0 if the passes are taken in slabs
@@ -36,6 +35,7 @@ struct Shape {
   std::uint64_t scratch_bytes = 0;
   std::size_t one_slice_bytes = 0;  // of device memory
   std::size_t reader_bytes = 0;     // of host memory
+  std::string job_recipe;
 
   bool fits_one_task() const { return groups <= whole_groups; }
   bool fits() const { return whole_groups > 0 || std::ranges::count(passes, 0, &PassShape::slab_slices) == 0; }
@@ -84,7 +84,7 @@ struct Batch {
   std::vector<Entry> entries;
   std::vector<Shape> shapes;
   std::vector<std::string> warnings;
-  std::vector<Pool> pools;  // by combination
+  std::vector<Pool> pools;           // by combination
   bool reads_results_table = false;  // which is then not replaced
 
   Index count(Entry::State state) const { return std::ranges::count(entries, state, &Entry::state); }

@@ -13,7 +13,7 @@ namespace {
 
 /// The rows as "item|cell|cell/...", followed by the warnings; or the refusal.
 std::string table_read_from(const std::string& text) {
-  const fs::path path = fs::path(testing::TempDir()) / ("table-" + std::to_string(getpid()));
+  const fs::path path = fs::path(::testing::TempDir()) / ("table-" + std::to_string(getpid()));
   write_file(path, text);
   std::string found;
   try {
