@@ -11,7 +11,7 @@ endif()
 target_sources(tomobatch_gpu PRIVATE
   gpu_device.cpp
   runtime/pinned_channel.cpp
-  voxel/voxel_kernels.cu
+  voxel/convolve.cu voxel/sort_columns.cu voxel/voxel_kernels.cu
   cone/cone_kernels.cu cone/cone_projector.cpp cone/half_cone.cu
   cone/layers/float_fans.cu cone/layers/layer_kernels.cpp cone/layers/resampling.cu cone/layers/strips.cu
   cone/layers/tensor_fan.cu cone/layers/tensor_fan_back.cu

@@ -81,10 +81,10 @@ class GpuDevice final : public Device {
   void synchronize() override { check(cudaStreamSynchronize(stream_of(*this)), "finish its work"); }
 
   void stream_in(void* to, std::size_t bytes, const Producer& produce) override {
-    inward_.stream_in(stream_of(*this), to, bytes, produce);
+    channel_.stream_in(stream_of(*this), to, bytes, produce);
   }
   void stream_out(const void* from, std::size_t bytes, const Consumer& consume) override {
-    outward_.stream_out(stream_of(*this), from, bytes, consume);
+    channel_.stream_out(stream_of(*this), from, bytes, consume);
   }
 
   void copy(void* to, const void* from, std::size_t bytes) override {
@@ -132,6 +132,8 @@ class GpuDevice final : public Device {
     launch_count_tiles(stream_of(*this), slab, mask, tiling, reinterpret_cast<Counter*>(counts));
   }
 
+  void convolve(const Convolution& convolution) override { launch_convolve(stream_of(*this), convolution); }
+
   std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
     if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup, card_.shared_bytes);
     if (setup.is_one_slice) return make_one_slice_projector(*this, setup);
@@ -155,8 +157,7 @@ class GpuDevice final : public Device {
   cudaDeviceProp properties_;
   Card card_;
   MemoryPool host_memory_{std::make_unique<PinnedAllocator>(threads())};
-  PinnedChannel inward_;
-  PinnedChannel outward_;
+  PinnedChannel channel_;
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ struct Tables {
 };
 
 Tables make_tables(Device& device, const ProjectorSetup& setup, std::size_t shared_bytes) {
-  Tables tables{setup.precision == Precision::mixed ? ConePath::halves : ConePath::floats};
+  Tables tables{setup.precision == Precision::mixed && !setup.interpolates() ? ConePath::halves : ConePath::floats};
   if (!is_upright(setup.scan)) tables.path = ConePath::general;
   for (const Subset& subset : subsets_along_orbit(setup.scan, setup.subsets)) {
     const std::vector<ConeView> views = lower_cone(setup.scan, subset.lines);

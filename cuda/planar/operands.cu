@@ -43,7 +43,7 @@ __global__ void load_rays_kernel(const Launch launch, const Field rays, const Fi
   if (row >= launch.subset_rays()) return;
   const Index view = row / launch.columns;
   const Index column = row % launch.columns;
-  const float gain = static_cast<float>(launch.views[view].gain(column));
+  const float gain = launch.interpolates() ? 1 : static_cast<float>(launch.views[view].gain(column));
   const Index ray = Index{launch.lines[view]} * launch.columns + column;
   store_row(launch, launch.residual, blockIdx.y * launch.subset_rays() + row,
             [&](int slice) { return is_finite(measured.at(slice, ray)) ? rays.at(slice, ray) * gain : 0; });

@@ -27,6 +27,8 @@ struct SubsetTables {
 
 struct Tables {
   Scan scan;
+  Weighing weighing;
+  float voxel_gain;
   Precision precision;  // float32 also where the tensor cores' tiles do not fit
   bool has_tiles;
   std::vector<SubsetTables> subsets;
@@ -47,7 +49,8 @@ class PlanarProjection final : public Projection {
     std::ranges::transform(magnitudes, scales.begin(), scale_for);
     scales_ = device.upload<float>(scales);
     const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
-    volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
+    if (tables.weighing != Weighing::interpolated)
+      volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
     residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
     band_sums_ = device.memory().allocate<float>(summed_lanes(slices_) * summed_views_ * tables.scan.columns);
     int most_blocks = 0;
@@ -115,8 +118,8 @@ class PlanarProjection final : public Projection {
             .nx = scan.nx,
             .ny = scan.ny,
             .rays = scan.ray_extent(1).cells(),
-            .voxel_size = static_cast<float>(scan.voxel_size),
-            .fan = scan.beam == Beam::fan,
+            .voxel_size = tables_.voxel_gain,
+            .weighing = tables_.weighing,
             .slices = slices_,
             .lanes = lanes_,
             .precision = tables_.precision,
@@ -143,8 +146,8 @@ class PlanarProjection final : public Projection {
 class PlanarProjector final : public Projector {
  public:
   PlanarProjector(Device& device, const ProjectorSetup& setup, Card card)
-      : device_(device), tables_{setup.scan, setup.precision} {
-    const std::vector<Subset> subsets = make_subsets(setup.scan, setup.subsets);
+      : device_(device), tables_{setup.scan, setup.weighing(), setup.voxel_gain(), setup.precision} {
+    const std::vector<Subset> subsets = setup.planar_subsets();
     for (const Subset& subset : subsets) {
       tables_.subsets.push_back(
           {static_cast<int>(subset.views.size()), device.upload<View>(subset.views), device.upload<int>(subset.lines)});
@@ -171,7 +174,8 @@ class PlanarProjector final : public Projector {
     tables_.run_views = tables_.band_blocks = 0;
     for (std::size_t i = 0; i < subsets.size(); ++i) {
       std::optional<BandPlan> bands = shape ? plan_bands(tables_.scan, subsets[i], *shape, card) : std::nullopt;
-      std::optional<TilePlan> plan = plan_tiles(tables_.scan, subsets[i], tables_.precision, card, bands.has_value());
+      std::optional<TilePlan> plan =
+          plan_tiles(tables_.scan, subsets[i], tables_.weighing, tables_.precision, card, bands.has_value());
       if (!plan) return false;
       SubsetTables& own = tables_.subsets[i];
       if (bands) {

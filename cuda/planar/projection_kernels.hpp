@@ -16,18 +16,19 @@ struct Launch {
   int columns;
   int nx;
   int ny;
-  Index rays;  // in a sinogram
-  float voxel_size;
-  bool fan;
+  Index rays;        // in a sinogram
+  float voxel_size;  // or 1, to interpolate
+  Weighing weighing;
 
   int slices;
   int lanes;
   Precision precision;
   const float* scales;  // powers of two that bring each slice into its operands' range
-  void* volume;         // [group][y][x][lane]
+  void* volume;         // [group][y][x][lane]; none to interpolate
   void* residual;       // [group][view][column][lane], times the ray's gain
   Stream stream;
 
+  TOMOBATCH_PORTABLE bool interpolates() const { return weighing == Weighing::interpolated; }
   TOMOBATCH_PORTABLE int groups() const { return ceil_div(slices, lanes); }
   TOMOBATCH_PORTABLE Index cells() const { return Index{nx} * ny; }
   TOMOBATCH_PORTABLE Index subset_rays() const { return Index{view_count} * columns; }

@@ -70,7 +70,7 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   if (setup.scan.beam == Beam::cone) return cone_projector_bytes(setup);
   const Index views = ceil_div<Index>(std::ssize(setup.scan.angles), setup.subsets);
   if (setup.is_one_slice) return one_slice_projector_bytes(setup.scan, views);
-  const Index rows = setup.scan.volume_extent(1).cells() + views * setup.scan.columns;
+  const Index rows = (setup.interpolates() ? 0 : setup.scan.volume_extent(1).cells()) + views * setup.scan.columns;
   const Index blocks = most_forward_blocks(setup.scan, views);
   const BandShape bands = choose_bands(setup).value_or(BandShape{});
   const auto stack_bytes = [&](Precision precision) {

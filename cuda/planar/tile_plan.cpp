@@ -13,7 +13,8 @@ constexpr std::size_t kBoxTableBytes = 28 << 10;  // for two blocks of warpgroup
 constexpr double kWidestColumn = 2.5;  // voxels; beyond it, halves place a voxel between two columns too coarsely
 
 /// The most columns that a block of voxels meets in any view. Gives nothing if that is above `limit`.
-std::optional<int> widest_shadow(const Scan& scan, const Subset& subset, int width, int height, int limit) {
+std::optional<int> widest_shadow(const Scan& scan, const Subset& subset, Weighing weighing, int width, int height,
+                                 int limit) {
   // The most columns that a step of one voxel can pass, anywhere in the blocks that cover the grid.
   double magnification = 0;
   for (const View& view : subset.views) {
@@ -25,32 +26,39 @@ std::optional<int> widest_shadow(const Scan& scan, const Subset& subset, int wid
       }
     }
   }
-  const double widest = (std::hypot(width - 1, height - 1) + 2) * magnification + 2 * kWindowMargin;
+  const double diagonal = std::hypot(width - 1, height - 1);
+  const double widest =
+      (weighing == Weighing::interpolated ? diagonal * magnification + 2 : (diagonal + 2) * magnification) +
+      2 * kWindowMargin;
   if (widest >= limit) return {};
   return static_cast<int>(widest) + 1;
 }
 
-std::optional<FloatSlots> plan_float_backward(const Scan& scan, const Subset& subset, int slot_rows) {
-  const std::optional<int> widest = widest_shadow(scan, subset, kFloatBlockSide, kFloatBlockSide, slot_rows);
+std::optional<FloatSlots> plan_float_backward(const Scan& scan, const Subset& subset, Weighing weighing,
+                                              int slot_rows) {
+  const std::optional<int> widest = widest_shadow(scan, subset, weighing, kFloatBlockSide, kFloatBlockSide, slot_rows);
   if (!widest) return {};
   double weight = 1;
-  for (const View& view : subset.views) weight = std::max({weight, view.half_width(0), view.half_width(scan.columns)});
+  for (const View& view : subset.views) {
+    if (weighing != Weighing::interpolated)
+      weight = std::max({weight, view.half_width(0), view.half_width(scan.columns)});
+  }
   return FloatSlots{*widest, std::min(kFloatBackwardWarps, slot_rows / *widest),
                     static_cast<float>(std::exp2(std::ceil(std::log2(weight))))};
 }
 
-std::optional<BoxStages> plan_squares(const Scan& scan, const Subset& subset, int box_rows) {
+std::optional<BoxStages> plan_squares(const Scan& scan, const Subset& subset, Weighing weighing, int box_rows) {
   const std::optional<int> widest =
-      widest_shadow(scan, subset, kReaderTiles * kSquareSide, kReaders * kSquareSide, box_rows);
+      widest_shadow(scan, subset, weighing, kReaderTiles * kSquareSide, kReaders * kSquareSide, box_rows);
   if (!widest) return {};
   return BoxStages::fit(round_up(*widest, kSquareDepth), kMostStageViews, box_rows);
 }
 
-std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset, int ring_rows) {
-  const std::optional<int> widest = widest_shadow(scan, subset, kBlockWidth, kBlockHeight, ring_rows);
+std::optional<BackwardRing> plan_backward(const Scan& scan, const Subset& subset, Weighing weighing, int ring_rows) {
+  const std::optional<int> widest = widest_shadow(scan, subset, weighing, kBlockWidth, kBlockHeight, ring_rows);
   if (!widest) return {};
   // A fan's bound holds only on the detector, and a tile there may read a product's depth past its end.
-  BackwardRing ring{*widest + (scan.beam == Beam::fan ? kBackwardDepth : 0), 0, 0};
+  BackwardRing ring{*widest + (weighing == Weighing::parallel ? 0 : kBackwardDepth), 0, 0};
   for (ring.views_per_stage = kBackwardWarps;; ring.views_per_stage -= 2) {
     ring.stages = std::min(kMaxStages, ring_rows / ring.stage_rows());
     if (ring.stages >= 3 || ring.views_per_stage == 2) break;
@@ -71,26 +79,26 @@ int Card::box_rows() const {
   return has_warpgroups ? static_cast<int>((shared_bytes - kBoxTableBytes) / kBoxRowBytes) : 0;
 }
 
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card,
-                                   bool has_bands) {
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Weighing weighing, Precision precision,
+                                   Card card, bool has_bands) {
   if (card.shared_bytes <= kTableBytes) return {};
   // Planned for the widest rows whatever the stack, since the ring decides the order of the sums.
   const int ring_rows = static_cast<int>((card.shared_bytes - kTableBytes) / row_bytes(kMaxLanes));
   const int box_rows = precision == Precision::mixed ? card.box_rows() : 0;
   TilePlan plan{};
   if (precision == Precision::float32) {
-    const std::optional<FloatSlots> backward = plan_float_backward(scan, subset, ring_rows / 2);
+    const std::optional<FloatSlots> backward = plan_float_backward(scan, subset, weighing, ring_rows / 2);
     if (!backward) return {};
     plan.float_backward = *backward;
     plan.forward_rows = ring_rows / 4;  // so that two blocks share a multiprocessor
   } else {
     if (-subset.views[0].step(0.5 * scan.nx, 0.5 * scan.ny) > kWidestColumn) return {};
-    const std::optional<BackwardRing> backward = plan_backward(scan, subset, ring_rows);
+    const std::optional<BackwardRing> backward = plan_backward(scan, subset, weighing, ring_rows);
     if (!backward) return {};
     plan.backward = *backward;
-    plan.warpgroup_backward = plan_squares(scan, subset, box_rows);
+    plan.warpgroup_backward = plan_squares(scan, subset, weighing, box_rows);
   }
-  if (has_bands) return plan;
+  if (has_bands || weighing == Weighing::interpolated) return plan;
   std::optional<std::vector<ForwardBlock>> forward = plan_forward(scan, subset, ring_rows, box_rows);
   if (!forward) return {};
   plan.forward = std::move(*forward);

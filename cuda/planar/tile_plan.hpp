@@ -143,9 +143,9 @@ struct Card {
   int box_rows() const;
 };
 
-/// Chooses tiles for a card. Gives nothing if the geometry does not suit them. A plan that `has_bands` needs no
-/// forward blocks.
-std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Precision precision, Card card,
-                                   bool has_bands = false);
+/// Chooses tiles for a card. Gives nothing if the geometry does not suit them. A plan that `has_bands`, or
+/// interpolates, needs no forward blocks.
+std::optional<TilePlan> plan_tiles(const Scan& scan, const Subset& subset, Weighing weighing, Precision precision,
+                                   Card card, bool has_bands = false);
 
 }  // namespace tomobatch::gpu

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <array>
+#include <condition_variable>
+#include <deque>
 #include <mutex>
 
 #include "backend/device.hpp"
@@ -8,7 +9,8 @@
 
 namespace tomobatch::gpu {
 
-/// Moves data through two pinned buffers in turn, so that the host works on one while the other is on the bus.
+/// Moves data through small pinned buffers, so that the host works on one while another is on the bus. Any number of
+/// threads may do so at once.
 class PinnedChannel {
  public:
   void stream_in(cudaStream_t stream, void* to, std::size_t bytes, const Device::Producer& produce);
@@ -22,13 +24,19 @@ class PinnedChannel {
     std::unique_ptr<std::byte, FreePinned> bytes;
     Event copied;
   };
+  struct GiveBack {
+    PinnedChannel* channel;
+    void operator()(Slot* slot) const noexcept;
+  };
+  using Lease = std::unique_ptr<Slot, GiveBack>;
 
-  /// The buffer for a chunk, once its last copy is over.
-  Slot& idle_slot(std::size_t chunk);
+  /// A buffer whose last copy is over. A thread that holds one must not wait for another, and gets none if all are out.
+  Lease take(bool waits);
 
   std::mutex mutex_;
-  std::array<Slot, 2> slots_;
-  std::size_t chunks_sent_ = 0;
+  std::condition_variable given_back_;
+  std::deque<Slot> slots_;
+  std::deque<Slot*> idle_;  // the longest idle first
 };
 
 }  // namespace tomobatch::gpu

@@ -41,6 +41,30 @@ __device__ inline unsigned hat(__half2 distance, __half2 slope, __half2 height) 
   return bits_of(__hfma2_relu(__habs2(distance), slope, height));
 }
 
+/// FBP's weights of a voxel that lies `offset` + d `step` from the ray of column d: linear interpolation, over the
+/// step's square.
+class Interpolation {
+ public:
+  /// For the two columns beside `middle`, and the two that lie 8 further.
+  __device__ Interpolation(float offset, float step, float middle) {
+    const float per_step = __fdividef(1, step);
+    const float distance = fmaf(offset, per_step, middle);
+    distances_ = __floats2half2_rn(distance, distance + 8);
+    height_ = __float2half2_rn(per_step * per_step);
+  }
+
+  __device__ unsigned near() const { return around(__low2half2(distances_)); }
+  __device__ unsigned far() const { return around(__high2half2(distances_)); }
+
+ private:
+  __device__ unsigned around(__half2 middle) const {
+    return hat(middle + __floats2half2_rn(-0.5F, 0.5F), -height_, height_);
+  }
+
+  __half2 distances_;
+  __half2 height_;
+};
+
 /// Loads four transposed 8 x 8 matrices; lane 8 m + r names row r of matrix m.
 __device__ inline void load_transposed(unsigned (&to)[4], unsigned row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"

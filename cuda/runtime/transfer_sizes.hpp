@@ -4,8 +4,8 @@
 
 namespace tomobatch::gpu {
 
-/// Host memory that a device pins: two buffers for each direction.
-constexpr std::size_t kTransferChunk = std::size_t{8} << 20;
-constexpr std::size_t kTransferBytes = 4 * kTransferChunk;
+/// Host memory that a device pins for its transfers, in buffers of a chunk each.
+constexpr std::size_t kTransferChunk = std::size_t{1} << 20;
+constexpr std::size_t kTransferBytes = 32 * kTransferChunk;
 
 }  // namespace tomobatch::gpu

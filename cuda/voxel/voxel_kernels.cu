@@ -210,6 +210,8 @@ void launch_count_tiles(Stream stream, SlabView slab, Field mask, const Tiling& 
 }
 
 void launch_apply(Stream stream, SlabView slab, const ops::Any& op, Counter* flagged) {
+  if (const auto* sort = std::get_if<ops::SortColumn>(&op); sort != nullptr && launch_sort_columns(stream, *sort))
+    return;
   const Index blocks = parts_of(slab.extent, kApplyPart) * slab.extent.slices;
   const auto launch = [&]<class Op>(const Op& chosen) {
     if constexpr (ops::Summing<Op>) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/all_ops.hpp"
+#include "backend/convolution.hpp"
 #include "cuda/runtime/stream.hpp"
 
 // Kernels that pass once over a slab. All pointers are to device memory.
@@ -13,6 +14,11 @@ int compiled_architecture();
 
 /// An operation that counts adds to `flagged`.
 void launch_apply(Stream stream, SlabView slab, const ops::Any& op, Counter* flagged);
+
+/// Does nothing, and says so, if a column is too long for one block.
+bool launch_sort_columns(Stream stream, const ops::SortColumn& op);
+
+void launch_convolve(Stream stream, const Convolution& convolution);
 
 /// How many parts of each slice are summarized on their own.
 Index summary_parts(const Extent& extent);

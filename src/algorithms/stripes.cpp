@@ -75,13 +75,10 @@ void remove_stripes(Device& device, const SlabView& sinograms, int size) {
     const Buffer<std::uint64_t> keys = device.memory().allocate<std::uint64_t>(segments.keys);
     device.apply(device.make_slab(segments.extent, Field::uniform(0)),
                  ops::SlideMedian{sorted, bridged.values, keys.get(), size / 2, segments.length});
-    device.apply(ranks, ops::MedianInLine{bridged, 0});
   } else {
-    device.apply(ranks, ops::MedianInLine{sorted, size / 2});
+    device.apply(bridged, ops::MedianInLine{sorted, size / 2});
   }
-  // Times zero, a value that is not finite is NaN, which a solver then leaves out and counts.
-  device.apply(sinograms, ops::Rescale{0});
-  device.apply(sinograms, ops::Add{ranks.field()});
+  device.apply(sinograms, ops::TakeFromLines{bridged, ranks.field()});
 }
 
 }  // namespace tomobatch

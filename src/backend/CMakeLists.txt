@@ -1,1 +1,1 @@
-tomobatch_library(backend SOURCES layer_sweep.cpp layered_projector.cpp patch_projector.cpp USES geometry)
+tomobatch_library(backend SOURCES convolution.cpp layer_sweep.cpp layered_projector.cpp patch_projector.cpp USES geometry)

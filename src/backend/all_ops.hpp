@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "backend/export_ops.hpp"
+#include "backend/fbp_ops.hpp"
 #include "backend/image_ops.hpp"
 #include "backend/layer_ops.hpp"
 #include "backend/scan_ops.hpp"
@@ -18,9 +19,9 @@ using Any = std::variant<
     Decode<std::int32_t>, Decode<std::uint64_t>, Decode<std::int64_t>, Decode<float>, Decode<double>, Assign,
     KeepFinite, Overlay, SubtractFrom, Multiply, Rescale, Fill, Shifted, RoundToByte, Interleave<std::uint8_t>,
     Interleave<float>, Quantize<std::uint8_t>, Quantize<std::uint16_t>, Extrapolate, Invert, MergeColumns, SplitColumns,
-    Combine, Add, Residual, TakeStep, PickLines, PutLines, WeighByCosine, ExtendLines, Convolve, SumViews, MeanOfLines,
-    Normalize, MinusLog, AddNoise, ColumnVaries, BridgeGaps, RankInColumn, SortColumn, SlideMedian, MoveToLines,
-    MedianInLine, BlockMean, Moments, SumAlong, Similarity, MapLevels, Stretch, MapPiecewise, Interpolate, GreyLevel,
-    LookUpByte, MakeTileMaps, MapByTiles, AssignKept, LoadLayerRays, LayerResidual, WeighLayerRays, ApplyLayerGains>;
+    Combine, Add, Residual, TakeStep, PickLines, PutLines, WeighByCosine, MeanOfLines, Normalize, MinusLog, AddNoise,
+    ColumnVaries, BridgeGaps, RankInColumn, SortColumn, SlideMedian, MoveToLines, MedianInLine, BlockMean, Moments,
+    SumAlong, Similarity, MapLevels, Stretch, MapPiecewise, Interpolate, GreyLevel, LookUpByte, MakeTileMaps,
+    MapByTiles, AssignKept, LoadLayerRays, LayerResidual, WeighLayerRays, ApplyLayerGains, WeighLines, TakeFromLines>;
 
 }  // namespace tomobatch::ops

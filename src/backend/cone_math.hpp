@@ -72,7 +72,7 @@ struct Geometry {
             voxel_sizes(scan),
             {0, scan.nx},
             {0, scan.ny},
-            setup.back_projector == BackProjector::interpolating};
+            setup.interpolates()};
   }
 
   Geometry in(const VoxelBox& box) const {

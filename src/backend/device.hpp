@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backend/all_ops.hpp"
+#include "backend/convolution.hpp"
 #include "backend/patch_projector.hpp"
 #include "backend/projector.hpp"
 #include "backend/slab.hpp"
@@ -42,7 +43,8 @@ class Device {
   virtual void attach_thread() = 0;
   virtual void synchronize() = 0;
 
-  /// Large transfers, which go through pinned buffers on a GPU and need no copy on the CPU.
+  /// Large transfers, which go through pinned buffers on a GPU and need no copy on the CPU. Several threads may
+  /// make them at once, but a producer or consumer must not wait for another transfer.
   virtual void stream_in(void* to, std::size_t bytes, const Producer& produce) = 0;
   virtual void stream_out(const void* from, std::size_t bytes, const Consumer& consume) = 0;
   /// Copies between the host and the device, or within the device, and waits for the end.
@@ -59,6 +61,8 @@ class Device {
   virtual std::vector<std::uint64_t> count_digits(SlabView slab, Field mask, const Digits& digits) = 0;
   /// Adds the same voxels to the histograms of their tiles, which are in the device's memory.
   virtual void count_tiles(SlabView slab, Field mask, const Tiling& tiling, std::uint64_t* counts) = 0;
+
+  virtual void convolve(const Convolution& convolution) = 0;
 
   virtual std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) = 0;
   virtual std::unique_ptr<PatchProjector> make_patch_projector(const ProjectorSetup& setup) = 0;

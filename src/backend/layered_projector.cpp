@@ -49,8 +49,6 @@ class Tables {
   }
 
  private:
-  bool interpolates() const { return setup_.back_projector == BackProjector::interpolating; }
-
   Gains gains_of(const LayerPlan& plan, const LayerView* views) const {
     const auto along_x = std::ranges::find(plan.groups, false, &ViewGroup::along_y);
     const Vector3 size = voxel_sizes(scan());
@@ -59,12 +57,12 @@ class Tables {
             static_cast<float>(size.y),
             static_cast<float>(size.z),
             along_x == plan.groups.end() ? static_cast<int>(plan.views.size()) : along_x->first_view,
-            interpolates()};
+            setup_.interpolates()};
   }
 
   Sweep sweep(int subset, const VoxelBox& box, const Rays& rays, float magnitude) const {
     const float scale = kernels_->in_halves() ? scale_for(magnitude) : 1;
-    return {device_, *kernels_, scan(), subsets_[subset], room_, box, rays, scale, interpolates()};
+    return {device_, *kernels_, scan(), subsets_[subset], room_, box, rays, scale, setup_.interpolates()};
   }
 
   Device& device_;

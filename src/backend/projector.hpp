@@ -81,8 +81,8 @@ class Projection {
 
 enum class Precision { mixed, float32 };
 
-/// A cone beam's back projection can also interpolate on the detector, and weigh by the magnification squared, as FDK
-/// needs.
+/// A back projection can also interpolate on the detector, and weigh by the magnification squared, as FBP and FDK need.
+/// Such a projector has no forward projection, and no volume operand in parallel and fan beam.
 enum class BackProjector { transposed, interpolating };
 
 struct ProjectorSetup {
@@ -95,6 +95,24 @@ struct ProjectorSetup {
   BackProjector back_projector = BackProjector::transposed;
 
   bool operator==(const ProjectorSetup&) const = default;
+
+  bool interpolates() const { return back_projector == BackProjector::interpolating; }
+
+  // Of a parallel or fan beam:
+  Weighing weighing() const {
+    return interpolates() ? Weighing::interpolated : scan.beam == Beam::fan ? Weighing::fan : Weighing::parallel;
+  }
+  /// What a voxel's sum is multiplied by.
+  float voxel_gain() const { return interpolates() ? 1 : static_cast<float>(scan.voxel_size); }
+  /// To interpolate, the step is -1 on the axis, so that the magnification counts from there.
+  std::vector<Subset> planar_subsets() const {
+    std::vector<Subset> all = make_subsets(scan, subsets);
+    if (!interpolates()) return all;
+    for (Subset& subset : all) {
+      for (View& view : subset.views) view = view.times(-1 / view.step(0.5 * (scan.nx - 1), 0.5 * (scan.ny - 1)));
+    }
+    return all;
+  }
 };
 
 /// A projector and its transpose, prepared for one scan.

@@ -189,17 +189,28 @@ struct MoveToLines {
   }
 };
 
-/// The median of the columns within `reach`, in the line of `source` that the voxel's value names. Near the ends the
-/// window narrows, so that a slope stays as it is.
+/// The way back from MoveToLines. A value that is not finite becomes NaN, which a solver then leaves out and counts.
+struct TakeFromLines {
+  SlabView source;
+  Field lines;
+
+  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float value) const {
+    const auto line = static_cast<Index>(lines.at(at.slice, at.cell));
+    return 0 * value +
+           load_constant(source.values + (at.slice * source.extent.lines + line) * source.extent.columns + at.column);
+  }
+};
+
+/// The median of the columns of `source` within `reach`. Near the ends the window narrows, so that a slope stays as it
+/// is.
 struct MedianInLine {
   SlabView source;
   int reach;
 
-  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float line) const {
+  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
     const int columns = static_cast<int>(source.extent.columns);
     const int half = at_most(reach, at_most(at.column, columns - 1 - at.column));
-    const float* window =
-        source.values + (at.slice * source.extent.lines + static_cast<Index>(line)) * columns + at.column - half;
+    const float* window = source.values + (at.slice * source.extent.lines + at.line) * columns + at.column - half;
     // Each guess that fails narrows the range that the next must lie in. The middle is usually right.
     float low = -INFINITY;
     float high = INFINITY;

@@ -1,5 +1,5 @@
 tomobatch_library(cpu APART
-  SOURCES cone_kernels.cpp cone_projector.cpp cpu_device.cpp digit_counts.cpp fan_terms.cpp gather.cpp
+  SOURCES cone_kernels.cpp cone_projector.cpp convolve.cpp cpu_device.cpp digit_counts.cpp fan_terms.cpp gather.cpp
     interpolation.cpp layer_kernels.cpp planar_projector.cpp ray_sums.cpp sweep.cpp tiles.cpp transpose.cpp vectorize.cpp voxel_sums.cpp
   USES backend)
 target_compile_options(tomobatch_cpu PRIVATE -fopenmp-simd)

@@ -49,6 +49,7 @@ struct Operand {
 /// Adds each ray's samples of the volume to `sums`.
 void sum_rays(const Scan& scan, const Subset& subset, const Block& block, const Operand& volume, float* sums);
 /// Adds each voxel's share of the rays to `sums`.
-void sum_voxels(const Scan& scan, const Subset& subset, const Block& block, const Operand& rays, float* sums);
+void sum_voxels(const Scan& scan, Weighing weighing, const Subset& subset, const Block& block, const Operand& rays,
+                float* sums);
 
 }  // namespace tomobatch::cpu

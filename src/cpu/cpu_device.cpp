@@ -12,6 +12,7 @@
 #include "core/host_allocator.hpp"
 #include "core/text.hpp"
 #include "cpu/cone_projector.hpp"
+#include "cpu/convolve.hpp"
 #include "cpu/digit_counts.hpp"
 #include "cpu/interpolation.hpp"
 #include "cpu/planar_projector.hpp"
@@ -241,7 +242,7 @@ class CpuDevice final : public Device {
       constexpr bool kIsLong = ops::Summing<Op>;
       const auto& prepared = prepare(chosen, slab.extent.voxels());
       threads().for_each(parts.count, [&](Index part) {
-        // A sum over views can take minutes, so its parts are safe points.
+        // A sum over many terms can take minutes, so its parts are safe points.
         if (kIsLong) stop().check();
         vectorized([&](auto /*bytes*/) {
           flagged += apply_to_lines(slab, prepared, parts.slice_of(part), parts.lines_of(part));
@@ -291,6 +292,8 @@ class CpuDevice final : public Device {
   void count_tiles(SlabView slab, Field mask, const Tiling& tiling, std::uint64_t* counts) override {
     cpu::count_tiles(slab, mask, tiling, counts, threads());
   }
+
+  void convolve(const Convolution& convolution) override { cpu::convolve(*this, convolution); }
 
   std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
     if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup);

@@ -21,12 +21,6 @@ Index block_count(Index columns, Index lines) {
 
 using StripValues = std::array<float, kBlockSide>;
 
-StripValues gains_of(const View& view, int first_column, int count) {
-  StripValues gains{};
-  for (int i = 0; i < count; ++i) gains[i] = static_cast<float>(view.gain(first_column + i));
-  return gains;
-}
-
 void copy_kept(const float* values, const float* mask, int count, float* to) {
   for (int i = 0; i < count; ++i) {
     const float value = values[i];
@@ -40,7 +34,7 @@ float updated(float old, float sum, float weight, float min, float max) {
 }
 
 struct Tables {
-  Scan scan;
+  ProjectorSetup setup;
   std::vector<Subset> subsets;
 };
 
@@ -48,10 +42,11 @@ class PlanarProjection final : public Projection {
  public:
   PlanarProjection(Device& device, const Tables& tables, int slices)
       : device_(device),
-        scan_(tables.scan),
+        setup_(tables.setup),
+        scan_(setup_.scan),
         subsets_(tables.subsets),
         slices_(slices),
-        volume_(make_operand(volume_memory_, {scan_.nx, scan_.ny})),
+        volume_(setup_.interpolates() ? Operand{{0, 0}} : make_operand(volume_memory_, {scan_.nx, scan_.ny})),
         rays_(make_operand(rays_memory_, {scan_.columns, std::ssize(subsets_[0].views)})) {}
 
   void load_volume(Field volume, Field mask) override {
@@ -98,12 +93,19 @@ class PlanarProjection final : public Projection {
 
   void backward(int subset, const VoxelStep& step) override {
     for_each_block(scan_.nx, scan_.ny, [&](Index /*index*/, const Block& block, float* sums) {
-      sum_voxels(scan_, subsets_[subset], block, rays_, sums);
+      sum_voxels(scan_, setup_.weighing(), subsets_[subset], block, rays_, sums);
       vectorized([&](auto /*bytes*/) { finish_voxels(block, sums, step); });
     });
   }
 
  private:
+  StripValues gains_of(const View& view, int first_column, int count) const {
+    StripValues gains{};
+    if (setup_.interpolates()) return gains.fill(1), gains;
+    for (int i = 0; i < count; ++i) gains[i] = static_cast<float>(view.gain(first_column + i));
+    return gains;
+  }
+
   Operand make_operand(Buffer<float>& buffer, Frame frame) {
     const int lanes = lanes_for(slices_);
     buffer = device_.memory().allocate<float>(frame.rows() * lanes);
@@ -136,7 +138,7 @@ class PlanarProjection final : public Projection {
       const int column = static_cast<int>(index % blocks_across) * kBlockSide;
       const int line = static_cast<int>(index / blocks_across) * kBlockSide;
       alignas(64) std::array<float, std::size_t{kBlockCells} * kMaxLanes> sums;
-      std::fill_n(sums.begin(), kBlockCells * volume_.lanes, 0);
+      std::fill_n(sums.begin(), kBlockCells * rays_.lanes, 0);
       visit(index, Block{column, line, std::min(kBlockSide, columns - column), std::min(kBlockSide, lines - line)},
             sums.data());
     });
@@ -180,16 +182,16 @@ class PlanarProjection final : public Projection {
   void finish_voxels(const Block& block, const float* sums, const VoxelStep& step) const {
     const int count = block.columns;
     const Index voxels = scan_.volume_extent(1).cells();
-    const auto voxel_size = static_cast<float>(scan_.voxel_size);
+    const float gain = setup_.voxel_gain();
     const StripField volume({step.volume, voxels}, slices_);
     const StripField weights(step.weight, slices_);
     const StripField masks(step.mask, slices_);
     const StripField mins(step.min, slices_);
     const StripField maxes(step.max, slices_);
-    Strip strip(volume_.lanes);
+    Strip strip(rays_.lanes);
     for (int line = 0; line < block.lines; ++line) {
       const Index first = Index{block.first_line + line} * scan_.nx + block.first_column;
-      strip.load(sums + Index{Block::cell(0, line)} * volume_.lanes);
+      strip.load(sums + Index{Block::cell(0, line)} * rays_.lanes);
       for (int slice = 0; slice < slices_; ++slice) {
         float* own = strip.of_slice(slice);
         const float* old = volume.at(slice, first);
@@ -199,15 +201,16 @@ class PlanarProjection final : public Projection {
           const float* min = mins.at(slice, first);
           const float* max = maxes.at(slice, first);
 #pragma omp simd
-          for (int i = 0; i < count; ++i) values[i] = updated(old[i], own[i] * voxel_size, weight[i], min[i], max[i]);
+          for (int i = 0; i < count; ++i) values[i] = updated(old[i], own[i] * gain, weight[i], min[i], max[i]);
         }
         copy_kept(values, masks.at(slice, first), count, own);
       }
-      strip.store(volume_.at(block.first_column, block.first_line + line), count);
+      if (volume_memory_) strip.store(volume_.at(block.first_column, block.first_line + line), count);
     }
   }
 
   Device& device_;
+  const ProjectorSetup& setup_;
   const Scan& scan_;
   const std::vector<Subset>& subsets_;
   int slices_;
@@ -220,7 +223,7 @@ class PlanarProjection final : public Projection {
 class PlanarProjector final : public Projector {
  public:
   PlanarProjector(Device& device, const ProjectorSetup& setup)
-      : device_(device), tables_{setup.scan, make_subsets(setup.scan, setup.subsets)} {}
+      : device_(device), tables_{setup, setup.planar_subsets()} {}
 
   std::string name() const override { return std::string(name_of(instruction_set())) + " vectors"; }
   Index stack_size(Index slices) const override { return std::min<Index>(slices, kMaxLanes); }
@@ -243,7 +246,7 @@ std::size_t projector_bytes(const ProjectorSetup& setup, Index slices) {
   const Scan& scan = setup.scan;
   if (scan.beam == Beam::cone) return cone_projector_bytes(setup);
   const Index views = ceil_div<Index>(std::ssize(scan.angles), setup.subsets);
-  const Index rows = Frame(scan.nx, scan.ny).rows() + Frame(scan.columns, views).rows();
+  const Index rows = (setup.interpolates() ? 0 : Frame(scan.nx, scan.ny).rows()) + Frame(scan.columns, views).rows();
   return lanes_for(slices) * (rows * sizeof(float) + block_count(scan.columns, views) * sizeof(double));
 }
 

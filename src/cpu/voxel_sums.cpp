@@ -24,14 +24,15 @@ struct ViewGroup {
   int rounds = 0;  // pairs of columns that a voxel can reach
   Footprint footprint;
 
-  ViewGroup(const Scan& scan, const Subset& subset, int first_view, const Block& block, const Frame& frame)
+  ViewGroup(const Scan& scan, Weighing weighing, const Subset& subset, int first_view, const Block& block,
+            const Frame& frame)
       : next_view(first_view), columns(scan.columns) {
     const double right = block.columns - 1;
     const double bottom = block.lines - 1;
     for (; count < kDepth && next_view < std::ssize(subset.views); ++next_view) {
       const View view = subset.views[next_view].from(block.first_column, block.first_line, 0);
       const Interval<double> shadow =
-          scan.beam == Beam::fan ? view.shadow<true>(0, 0, right, bottom) : view.shadow<false>(0, 0, right, bottom);
+          with_weighing(weighing, [&](auto kind) { return view.shadow<kind.value>(0, 0, right, bottom); });
       if (shadow.high <= 0 || shadow.low >= columns - 1) continue;
       const double low = std::max<double>(shadow.low, 0);
       const double high = std::min<double>(shadow.high, columns);
@@ -43,7 +44,8 @@ struct ViewGroup {
       const double widest = std::max(view.half_width(low), view.half_width(high));
       const double finest =
           -std::max({view.step(0, 0), view.step(right, 0), view.step(0, bottom), view.step(right, bottom)});
-      rounds = std::max({rounds, 1, static_cast<int>(std::ceil(widest / finest - 1e-6))});
+      const double reach = weighing == Weighing::interpolated ? 1 : widest / finest;
+      rounds = std::max({rounds, 1, static_cast<int>(std::ceil(reach - 1e-6))});
     }
     footprint.depth = count;
     if (count > 0) place_quads(members[count / 2], block);
@@ -114,7 +116,8 @@ class ParallelTaps {
   float second_slope_;
 };
 
-/// The same in fan beam.
+/// The same in fan beam, and for FBP in either.
+template <bool kInterpolates>
 class FanTaps {
  public:
   FanTaps(const ViewGroup& group, int round) : shift_(static_cast<float>(group.shift(round))) {
@@ -140,11 +143,18 @@ class FanTaps {
     const BasicView<float> view{a_[i], b_[i], c_[i], da_[i], db_[i], dc_[i]};
     const float offset = view.offset(x, y);
     const float step = view.step(x, y);
-    const float column = at_most(at_least(std::floor(-offset / step) + shift_, least_column_[i]), most_column_[i]);
-    const float v = offset + column * step;
+    const float per_step = 1 / step;
+    const float position = kInterpolates ? -offset * per_step : -offset / step;
+    const float column = at_most(at_least(std::floor(position) + shift_, least_column_[i]), most_column_[i]);
     taps.row[i] = origin_row_[i] + static_cast<int>(column);
-    taps.first_weight[i] = at_least(view.half_width(column) - std::abs(v), 0.0F);
-    taps.second_weight[i] = at_least(view.half_width(column + 1) - std::abs(v + step), 0.0F);
+    if constexpr (kInterpolates) {
+      taps.second_weight[i] = per_step * per_step * (position - column);
+      taps.first_weight[i] = per_step * per_step - taps.second_weight[i];
+    } else {
+      const float v = offset + column * step;
+      taps.first_weight[i] = at_least(view.half_width(column) - std::abs(v), 0.0F);
+      taps.second_weight[i] = at_least(view.half_width(column + 1) - std::abs(v + step), 0.0F);
+    }
   }
 
   alignas(64) std::array<float, kDepth> a_{}, b_{}, c_{}, da_{}, db_{}, dc_{};
@@ -166,11 +176,13 @@ void make_taps(Run& __restrict run, const BeamTaps& beam, const Block& block) {
   for (int i = 0; i < Run::kCells; ++i) beam.make(run.taps[i], xs[i], ys[i]);
 }
 
-template <class BeamTaps>
+template <Weighing kWeighing>
 void add_views(const Scan& scan, const Subset& subset, const Block& block, const Operand& rays, float* sums) {
-  ViewGroup next(scan, subset, 0, block, rays.frame);
+  using BeamTaps =
+      std::conditional_t<kWeighing == Weighing::parallel, ParallelTaps, FanTaps<kWeighing == Weighing::interpolated>>;
+  ViewGroup next(scan, kWeighing, subset, 0, block, rays.frame);
   while (next.count > 0) {
-    const ViewGroup group = std::exchange(next, {scan, subset, next.next_view, block, rays.frame});
+    const ViewGroup group = std::exchange(next, {scan, kWeighing, subset, next.next_view, block, rays.frame});
     for (int round = 0; round < group.rounds; ++round) {
       const BeamTaps beam(group, round);
       sweep(group.footprint, next.footprint, rays, 1, sums, [&](Run& run) { make_taps(run, beam, block); });
@@ -180,8 +192,9 @@ void add_views(const Scan& scan, const Subset& subset, const Block& block, const
 
 }  // namespace
 
-void sum_voxels(const Scan& scan, const Subset& subset, const Block& block, const Operand& rays, float* sums) {
-  (scan.beam == Beam::fan ? add_views<FanTaps> : add_views<ParallelTaps>)(scan, subset, block, rays, sums);
+void sum_voxels(const Scan& scan, Weighing weighing, const Subset& subset, const Block& block, const Operand& rays,
+                float* sums) {
+  with_weighing(weighing, [&](auto kind) { add_views<kind.value>(scan, subset, block, rays, sums); });
 }
 
 }  // namespace tomobatch::cpu

@@ -40,14 +40,13 @@ std::vector<float> fbp_weights(const Scan& scan) {
   const std::vector<ConeView> cone = scan.beam == Beam::cone ? all_views(scan) : std::vector<ConeView>();
   // On a helix, only this part of the views sees a voxel.
   const double seen = std::min(1.0, scan.rows * scan.row_size / scan.magnification() / rise_of_source(scan));
-  const double flat = std::pow(scan.pixel_size / scan.voxel_size, 2) / scan.magnification();
   std::vector<double> cosines(scan.columns, 1);
   for (int column = 0; column < scan.columns && scan.beam == Beam::fan; ++column)
     cosines[column] = 1 / std::hypot(1, (column - scan.center) * scan.pixel_size / scan.source_to_detector);
   for (int line = 0; line < std::ssize(scan.angles); ++line) {
     const Vector3 source = pose_of(scan, line).source;
     const double factor =
-        cone.empty() ? flat
+        cone.empty() ? scan.magnification()
                      : std::hypot(source.x, source.y) / (cone[line].distance * cone[line].volume_per_area * seen);
     for (int column = 0; column < scan.columns; ++column)
       weights[Index{line} * scan.columns + column] *= static_cast<float>(factor * cosines[column] / scan.pixel_size);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include "core/portable.hpp"
 
@@ -19,6 +20,10 @@ struct Interval {
   Real low;
   Real high;
 };
+
+/// How a back projection weighs the rays around a voxel: by the transpose of Joseph's in either beam, or as FBP does in
+/// both. That interpolates linearly between two columns, and divides by the square of `step`.
+enum class Weighing { parallel, fan, interpolated };
 
 /// All rays of one angle. The ray of detector column d is the line v = 0, where for voxel indices x and y
 ///   v = (a + d da) x + (b + d db) y + (c + d dc).
@@ -59,9 +64,16 @@ struct BasicView {
   }
 
   /// The open interval of columns whose rays touch the voxels from (x0, y0) to (x1, y1).
-  template <bool kFan>
+  template <Weighing kWeighing>
   TOMOBATCH_PORTABLE Interval<Real> shadow(Real x0, Real y0, Real x1, Real y1) const {
-    if constexpr (kFan) {
+    if constexpr (kWeighing == Weighing::interpolated) {
+      Interval<Real> hull{column_of(x0, y0), column_of(x0, y0)};
+      for (int corner = 1; corner < 4; ++corner) {
+        const Real d = column_of((corner & 1) != 0 ? x1 : x0, (corner & 2) != 0 ? y1 : y0);
+        hull = {at_most(hull.low, d), at_least(hull.high, d)};
+      }
+      return {hull.low - 1, hull.high + 1};
+    } else if constexpr (kWeighing == Weighing::fan) {
       // A ray has weight in a voxel if it passes between two opposite neighbours' centres.
       Interval<Real> hull{column_of(x0, y0), column_of(x0, y0)};
       for (int corner = 0; corner < 8; ++corner) {
@@ -85,6 +97,11 @@ struct BasicView {
     return {normal_x(d), normal_y(d), offset(x, y) + d * step(x, y), da, db, step(x, y), aspect};
   }
 
+  /// The same rays, with v in another unit.
+  TOMOBATCH_PORTABLE BasicView times(Real factor) const {
+    return {factor * a, factor * b, factor * c, factor * da, factor * db, factor * dc, aspect};
+  }
+
   TOMOBATCH_PORTABLE BasicView<float> rounded() const {
     return {static_cast<float>(a),  static_cast<float>(b),  static_cast<float>(c),     static_cast<float>(da),
             static_cast<float>(db), static_cast<float>(dc), static_cast<float>(aspect)};
@@ -92,5 +109,13 @@ struct BasicView {
 };
 
 using View = BasicView<double>;
+
+/// Calls `use` with the weighing as a constant.
+template <class Use>
+auto with_weighing(Weighing weighing, Use use) {
+  if (weighing == Weighing::parallel) return use(std::integral_constant<Weighing, Weighing::parallel>());
+  if (weighing == Weighing::fan) return use(std::integral_constant<Weighing, Weighing::fan>());
+  return use(std::integral_constant<Weighing, Weighing::interpolated>());
+}
 
 }  // namespace tomobatch

@@ -1,3 +1,3 @@
 tomobatch_library(solvers
-  SOURCES cgls.cpp convergence.cpp fbp.cpp patchwise.cpp sirt.cpp sirt_weights.cpp slab_sirt.cpp
+  SOURCES cgls.cpp convergence.cpp fbp.cpp fbp_filter.cpp patchwise.cpp sirt.cpp sirt_weights.cpp slab_sirt.cpp
   USES partition)

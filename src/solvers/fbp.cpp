@@ -1,50 +1,33 @@
 #include "solvers/fbp.hpp"
 
 #include <algorithm>
-#include <numbers>
-
-#include "backend/slabs.hpp"
-#include "geometry/fbp_geometry.hpp"
 
 namespace tomobatch {
 namespace {
 
-constexpr double kPi = std::numbers::pi;
-constexpr Index kSlicesAtOnce = 16;
+constexpr Index kLargestStack = 128;  // which fills any projector
+constexpr Index kShiftedColumns = 2;  // that a found centre can add to the grid's shadow
 
-/// The inverse transform of |f| up to half a cycle a column.
-double ramp_at(double column) {
-  if (column == 0) return 0.25;
-  const double phase = kPi * column;
-  return std::sin(phase) / (2 * phase) + (std::cos(phase) - 1) / (2 * phase * phase);
+ProjectorSetup back_projector(const Scan& widened, Precision precision) {
+  return {widened, 1, precision, false, BackProjector::interpolating};
 }
 
-/// A window that is a sum of cosines makes a sum of shifted ramps.
-double filter_at(Filter filter, double column) {
-  const auto pair = [&](double shift) { return ramp_at(column - shift) + ramp_at(column + shift); };
-  switch (filter) {
-    case Filter::shepp_logan:
-      return 2 / (kPi * kPi * (1 - 4 * column * column));
-    case Filter::cosine:
-      return 0.5 * pair(0.5);
-    case Filter::hamming:
-      return 0.54 * ramp_at(column) + 0.23 * pair(1);
-    case Filter::hann:
-      return 0.5 * ramp_at(column) + 0.25 * pair(1);
-    default:
-      return ramp_at(column);
+Index usual_patch_views(const std::vector<Range>& runs) {
+  constexpr Index kPatches = 8;
+  return std::max(std::ranges::max(runs, {}, &Range::count).count, ceil_div(runs.back().end(), kPatches));
+}
+
+/// As many whole runs as `most` has room for. A longer one is cut.
+std::vector<Range> joined(const std::vector<Range>& runs, Index most) {
+  std::vector<Range> all;
+  for (const Range run : runs) {
+    if (!all.empty() && all.back().count + run.count <= most) {
+      all.back().count += run.count;
+    } else {
+      std::ranges::copy(cut(run, most), std::back_inserter(all));
+    }
   }
-}
-
-Scan with_columns(Scan scan, Range columns) {
-  scan.columns = static_cast<int>(columns.count);
-  scan.center -= static_cast<double>(columns.first);
-  return scan;
-}
-
-ProjectorSetup back_projector(const Scan& widened, Range slices, Range rows) {
-  // Halves would be scaled by the slab's values, and its bits depend on the cut.
-  return {windowed(widened, slices, rows), 1, Precision::float32, false, BackProjector::interpolating};
+  return all;
 }
 
 }  // namespace
@@ -52,108 +35,109 @@ ProjectorSetup back_projector(const Scan& widened, Range slices, Range rows) {
 Fbp::Fbp(Device& device, FbpSetup setup)
     : device_(device),
       setup_(std::move(setup)),
-      columns_(shadow_of_grid(setup_.scan)),
-      widened_(with_columns(setup_.scan, columns_)),
-      weights_(device.upload<float>(fbp_weights(setup_.scan)), setup_.scan.ray_extent(1).with_slices(1)) {
-  const Scan& scan = setup_.scan;
-  std::vector<float> kernel;
-  for (Index distance = columns_.first - (scan.columns - 1 + setup_.pad); distance < columns_.end() + setup_.pad;
-       ++distance)
-    kernel.push_back(static_cast<float>(filter_at(setup_.filter, static_cast<double>(distance))));
-  kernel_ = device.upload<float>(kernel);
-  if (scan.couples_slices()) {
-    cone_views_ = device.upload<ConeView>(all_views(scan));
-    widened_views_ = device.upload<ConeView>(all_views(widened_));
+      widened_(FbpFilter::widened(setup_.scan)),
+      filter_(device, setup_.scan, setup_.filter, setup_.pad) {
+  if (!widened_.couples_slices()) {
+    projector_ = device.make_projector(back_projector(widened_, setup_.precision));
     return;
   }
-  std::vector<BasicView<float>> views;
-  views.reserve(scan.angles.size());
-  for (const double angle : scan.angles)
-    views.push_back(lower(widened_, angle).from(0.5 * (scan.nx - 1), 0.5 * (scan.ny - 1), 0).rounded());
-  flat_views_ = device.upload<BasicView<float>>(views);
-}
-
-Slab Fbp::filtered(const SlabView& measured, Range rows, const LineTables& tables) const {
-  const Extent extent = measured.extent;
-  Slab lines = device_.make_slab(extent);
-  device_.apply(lines, ops::BridgeGaps{measured});
-  device_.apply(lines, ops::Multiply{tables.weights});
-  if (tables.views != nullptr)
-    device_.apply(lines, ops::WeighByCosine{tables.views, voxel_sizes(widened_), rows.first});
-  if (setup_.pad > 0) {
-    Slab longer = device_.make_slab({extent.columns + Index{2} * setup_.pad, extent.lines, extent.slices});
-    device_.apply(longer, ops::ExtendLines{lines, setup_.pad, setup_.pad});
-    lines = std::move(longer);
-  }
-  Slab result = device_.make_slab({columns_.count, extent.lines, extent.slices});
-  device_.apply(result, ops::Convolve{lines, kernel_.get() + lines.extent.columns - 1});
-  // The back projector divides by this cosine.
-  if (tables.views != nullptr)
-    device_.apply(result, ops::WeighByCosine{tables.widened_views, voxel_sizes(widened_), rows.first});
-  return result;
+  // Halves would hide an overflow.
+  constexpr double kSafe = 1e24;
+  const double bound = setup_.magnitude.value_or(INFINITY) * filter_.gain();
+  const bool suits_halves = bound < kSafe && bound > 1 / kSafe;
+  if (suits_halves) filtered_magnitude_ = static_cast<float>(bound);
+  patch_projector_ =
+      device.make_patch_projector(back_projector(widened_, suits_halves ? setup_.precision : Precision::float32));
+  lines_ = subsets_along_orbit(setup_.scan, 1)[0].lines;
+  device_lines_ = device.upload<int>(lines_);
+  view_runs_ = PatchNeeds(widened_, 1).view_runs();
 }
 
 void Fbp::add(const SlabView& measured, Range rows, const SlabView& volume, Range slices) const {
-  const LineTables tables{weights_.field(), cone_views_.get(), widened_views_.get()};
-  if (setup_.scan.couples_slices()) {
-    const Slab rays = filtered(measured, rows, tables);
-    const auto projector = device_.make_projector(back_projector(widened_, slices, rows));
-    const auto projection = projector->open(std::array{1.0F});
-    projection->load_rays(0, rays.field(), Field::uniform(0));
-    projection->backward(0, {.volume = volume.values});
+  if (patch_projector_) {
+    for (Patch patch : patches_for(slices, {usual_patch_views(view_runs_), rows.count})) {
+      patch.is_in_sinograms = true;
+      add(patch, measured.slices(patch.rows.within(rows)), volume, slices);
+    }
     return;
   }
-  for (const Range part : cut({0, volume.extent.slices}, kSlicesAtOnce)) {
-    const Slab rays = filtered(measured.slices(part), part, tables);
-    const Slab sums = device_.make_slab(volume.extent.with_slices(part.count));
-    device_.apply(sums, ops::SumViews{rays, flat_views_.get(), 0.5F * static_cast<float>(widened_.nx - 1),
-                                      0.5F * static_cast<float>(widened_.ny - 1)});
-    device_.apply(volume.slices(part), ops::Add{sums.field()});
+  for (Range stack; stack.end() < volume.extent.slices;) {
+    stack = {stack.end(), projector_->stack_size(std::min(volume.extent.slices - stack.end(), kLargestStack))};
+    add_stack(measured.slices(stack), volume.slices(stack));
   }
 }
 
-std::unique_ptr<PatchProjector> Fbp::make_patch_projector() const {
-  return device_.make_patch_projector(back_projector(widened_, widened_.slice_window, widened_.row_window));
+void Fbp::add_stack(const SlabView& measured, const SlabView& volume) const {
+  const Slab filtered = device_.make_slab(widened_.ray_extent(volume.extent.slices));
+  filter_.apply(measured, true, nullptr, 0, filtered);
+  std::vector<float> magnitudes;
+  for (const Summary& slice : device_.summarize(filtered, Field::uniform(1))) {
+    // Halves would hide an overflow.
+    if (slice.count < filtered.extent.cells())
+      device_.apply(volume.slices({std::ssize(magnitudes), 1}), ops::Assign{Field::uniform(INFINITY)});
+    magnitudes.push_back(slice.magnitude());
+  }
+  const auto projection = projector_->open(magnitudes);
+  projection->load_rays(0, filtered.field(), Field::uniform(0));
+  projection->backward(0, {.volume = volume.values});
 }
 
-void Fbp::add(const PatchProjector& projector, const Patch& patch, std::span<const int> lines, const SlabView& measured,
-              const SlabView& volume, Range slices) const {
-  const std::vector<int> own(lines.begin(), lines.end());
-  const Slab weights = device_.make_slab(measured.extent.with_slices(1));
-  device_.apply(weights, ops::PickLines{weights_, device_.upload(lines).get()});
-  const Buffer<ConeView> views = device_.upload<ConeView>(lower_cone(setup_.scan, own));
-  const Buffer<ConeView> widened_views = device_.upload<ConeView>(lower_cone(widened_, own));
-  const Slab rays = filtered(measured, patch.rows, {weights.field(), views.get(), widened_views.get()});
-  const Buffer<float> room = device_.memory().allocate<float>(ray_operand_size(rays.extent));
-  projector.backward(patch, rays.field(), 1, room.get(), slices, volume.values);
+std::vector<Patch> Fbp::patches_for(Range slices, PatchSize size) const {
+  const Scan& scan = setup_.scan;
+  const std::vector<ConeView> views = lower_cone(scan, lines_);
+  std::vector<Patch> patches;
+  for (const Range own : joined(view_runs_, size.views)) {
+    const Range seen = rows_touching(scan, std::span(views).subspan(own.first, own.count), slices);
+    for (const Range rows : cut(overlap(seen, rows_seeing(scan, slices)), size.rows)) patches.push_back({0, own, rows});
+  }
+  return patches;
 }
 
-PatchNeeds Fbp::patch_needs(const FbpSetup& setup) { return {with_columns(setup.scan, shadow_of_grid(setup.scan)), 1}; }
-
-std::size_t Fbp::patch_bytes(const FbpSetup& setup, Extent patch) {
-  const Extent widened{std::max(shadow_of_grid(setup.scan).count + 2, patch.columns), patch.lines, patch.slices};
-  const Extent padded{patch.columns + Index{2} * setup.pad, patch.lines, patch.slices};
-  return patch.with_slices(1).bytes() + patch.lines * (2 * sizeof(ConeView) + sizeof(int)) + widened.bytes() +
-         std::max(padded.bytes(), ray_operand_size(widened) * sizeof(float));
+void Fbp::add(const Patch& patch, const SlabView& measured, const SlabView& volume, Range slices) const {
+  device_.stop().check();
+  const Slab filtered = device_.make_slab({widened_.columns, patch.views.count, patch.rows.count});
+  filter_.apply(measured, patch.is_in_sinograms, device_lines_.get() + patch.views.first, patch.rows.first, filtered);
+  const Buffer<float> room = device_.memory().allocate<float>(ray_operand_size(filtered.extent));
+  patch_projector_->backward({0, patch.views, patch.rows}, filtered.field(), filtered_magnitude_, room.get(), slices,
+                             volume.values);
 }
 
 std::size_t Fbp::kept_bytes(const FbpSetup& setup) {
-  const Scan& scan = setup.scan;
-  return scan.ray_extent(1).with_slices(1).bytes() + (6 * scan.columns + 2 * setup.pad + 2) * sizeof(float) +
-         2 * scan.angles.size() * sizeof(ConeView);
+  return FbpFilter::kept_bytes(setup.scan, setup.pad) + patch_table_bytes(setup.scan) +
+         setup.scan.angles.size() * sizeof(int);
 }
 
 std::size_t Fbp::working_bytes(const DeviceModel& model, const FbpSetup& setup, Index rows, Index slices) {
-  const Scan& scan = setup.scan;
-  const Range columns = shadow_of_grid(scan);
-  const Index at_once = scan.couples_slices() ? rows : std::min(rows, kSlicesAtOnce);
-  const auto lines = [&](Index width) { return Extent{width, std::ssize(scan.angles), at_once}.bytes(); };
-  const std::size_t back =
-      scan.couples_slices()
-          ? model.projector_bytes(back_projector(with_columns(scan, columns), {0, slices}, {0, rows}), 1)
-          : scan.volume_extent(at_once).bytes();
-  // A found centre can shift the shadow by a column.
-  return lines(std::max<Index>(columns.count + 2, scan.columns)) + std::max(back, lines(scan.columns + 2 * setup.pad));
+  if (setup.scan.couples_slices()) {
+    const FbpPatches patches(setup, slices);
+    return patches.working_bytes(patches.usual(rows));
+  }
+  Scan widened = FbpFilter::widened(setup.scan);
+  widened.columns += kShiftedColumns;
+  const Index stack = std::min(rows, kLargestStack);
+  return widened.ray_extent(stack).bytes() +
+         std::max(model.projector_bytes(back_projector(widened, setup.precision), stack),
+                  FbpFilter::working_bytes(setup.scan.ray_extent(stack), setup.pad));
+}
+
+FbpPatches::FbpPatches(const FbpSetup& setup, Index slices)
+    : columns_(setup.scan.columns),
+      pad_(setup.pad),
+      widened_(FbpFilter::widened(setup.scan)),
+      needs_(widened_, 1),
+      slices_(slices) {}
+
+PatchSize FbpPatches::least(Index rows) const {
+  return {std::ranges::max(needs_.view_runs(), {}, &Range::count).count, rows};
+}
+
+PatchSize FbpPatches::usual(Index rows) const { return {usual_patch_views(needs_.view_runs()), rows}; }
+
+std::size_t FbpPatches::working_bytes(PatchSize size) const {
+  const Extent filtered{widened_.columns + kShiftedColumns, size.views, size.rows};
+  return filtered.bytes() +
+         std::max(FbpFilter::working_bytes({columns_, size.views, size.rows}, pad_),
+                  (ray_operand_size(filtered) + needs_.working_size(slices_, size.views)) * sizeof(float));
 }
 
 }  // namespace tomobatch

@@ -1,57 +1,79 @@
 #pragma once
 
-#include "backend/device.hpp"
+#include "solvers/fbp_filter.hpp"
 
 namespace tomobatch {
-
-enum class Filter { ramp, shepp_logan, cosine, hamming, hann };
 
 struct FbpSetup {
   Scan scan;
   Filter filter = Filter::ramp;
   int pad = 0;  // columns by which each view is continued before it is filtered
+  Precision precision = Precision::float32;
+  /// Where slices are coupled, halves need a bound on the whole scan's values, so that all its slabs round alike.
+  std::optional<float> magnitude;
+
   bool operator==(const FbpSetup&) const = default;
 };
 
-/// Filtered back projection, which is FDK for a cone beam. The filter is a plain convolution: it has no more terms
-/// than the back projection, and gives a line the same bits in any slab.
+struct PatchSize {
+  Index views = 1;
+  Index rows = 1;
+};
+
+/// Filtered back projection, which is FDK for a cone beam. A slice has the same bits in any slab.
 class Fbp {
  public:
   Fbp(Device& device, FbpSetup setup);
 
-  /// Adds what the detector's `rows` give the grid's `slices`. Gaps in `measured` are bridged.
-  void add(const SlabView& measured, Range rows, const SlabView& volume, Range slices) const;
-  /// The same for one patch of a scan whose slices are coupled, with these `lines` of its sinograms.
-  void add(const PatchProjector& projector, const Patch& patch, std::span<const int> lines, const SlabView& measured,
-           const SlabView& volume, Range slices) const;
-  std::unique_ptr<PatchProjector> make_patch_projector() const;
-
   const FbpSetup& setup() const { return setup_; }
 
-  static PatchNeeds patch_needs(const FbpSetup& setup);
+  /// Adds what the detector's `rows` give the grid's `slices`. Gaps in `measured` are bridged.
+  void add(const SlabView& measured, Range rows, const SlabView& volume, Range slices) const;
+
+  // Where slices are coupled, that goes patch by patch.
+  std::vector<Patch> patches_for(Range slices, PatchSize size) const;
+  std::span<const int> lines_of(const Patch& patch) const {
+    return std::span(lines_).subspan(patch.views.first, patch.views.count);
+  }
+  void add(const Patch& patch, const SlabView& measured, const SlabView& volume, Range slices) const;
+
   static std::size_t kept_bytes(const FbpSetup& setup);
   static std::size_t working_bytes(const DeviceModel& model, const FbpSetup& setup, Index rows, Index slices);
-  static std::size_t patch_bytes(const FbpSetup& setup, Extent patch);
 
  private:
-  /// Of the lines that `measured` has. Only a cone has views.
-  struct LineTables {
-    Field weights;
-    const ConeView* views;
-    const ConeView* widened_views;
-  };
-
-  Slab filtered(const SlabView& measured, Range rows, const LineTables& tables) const;
+  void add_stack(const SlabView& measured, const SlabView& volume) const;
 
   Device& device_;
   FbpSetup setup_;
-  Range columns_;  // that the grid's shadow covers, also beside the detector
-  Scan widened_;   // with those columns
-  Slab weights_;
-  Buffer<float> kernel_;
-  Buffer<BasicView<float>> flat_views_;
-  Buffer<ConeView> cone_views_;
-  Buffer<ConeView> widened_views_;
+  Scan widened_;
+  FbpFilter filter_;
+  std::unique_ptr<Projector> projector_;
+  // Or else:
+  std::unique_ptr<PatchProjector> patch_projector_;
+  float filtered_magnitude_ = 1;
+  std::vector<int> lines_;  // in the order of the patches' views
+  Buffer<int> device_lines_;
+  std::vector<Range> view_runs_;
+};
+
+/// Sizes the patches of an Fbp for some slices.
+class FbpPatches {
+ public:
+  FbpPatches(const FbpSetup& setup, Index slices);
+
+  /// The smallest of these rows that keep the bits.
+  PatchSize least(Index rows) const;
+  /// Larger ones would only take more memory.
+  PatchSize usual(Index rows) const;
+  /// That an Fbp takes for one.
+  std::size_t working_bytes(PatchSize size) const;
+
+ private:
+  Index columns_;
+  int pad_;
+  Scan widened_;
+  PatchNeeds needs_;
+  Index slices_;
 };
 
 }  // namespace tomobatch

@@ -27,19 +27,6 @@ void read_ahead(Device& device, const std::vector<Item>& items, Read read, Use u
   }
 }
 
-/// As many whole runs as `most` has room for. A longer one is cut.
-std::vector<Range> joined(const std::vector<Range>& runs, Index most) {
-  std::vector<Range> all;
-  for (const Range run : runs) {
-    if (!all.empty() && all.back().count + run.count <= most) {
-      all.back().count += run.count;
-    } else {
-      std::ranges::copy(cut(run, most), std::back_inserter(all));
-    }
-  }
-  return all;
-}
-
 /// On a circle, strips across each axis take every ray's samples in their order. Other orbits get whole slices.
 std::vector<VoxelBox> boxes_of(const Scan& scan, Range slices, Index thickness, Index step) {
   const VoxelBox all = VoxelBox::of_slices(scan, slices);
@@ -61,45 +48,23 @@ std::vector<VoxelBox> boxes_of(const Scan& scan, Range slices, Index thickness, 
 
 }  // namespace
 
-PatchSize FbpPatches::least(Index rows) const {
-  return {std::ranges::max(needs_.view_runs(), {}, &Range::count).count, rows};
+std::size_t ReadPatches::bytes(PatchSize size) const {
+  return kept_bytes_ + (1 + kReadingFactor) * Extent{columns_, size.views, size.rows}.bytes() + working_bytes(size);
 }
 
-std::size_t FbpPatches::bytes(PatchSize size) const {
-  const Extent patch{setup_.scan.columns, size.views, size.rows};
-  return Fbp::kept_bytes(setup_) + patch_table_bytes(setup_.scan) + (1 + kReadingFactor) * patch.bytes() +
-         Fbp::patch_bytes(setup_, patch) + needs_.working_size(slices_, size.views) * sizeof(float);
-}
-
-std::optional<PatchSize> FbpPatches::largest(Index rows, bool may_change_bits, std::size_t most_bytes) const {
+std::optional<PatchSize> ReadPatches::largest(Index rows, bool may_change_bits, std::size_t most_bytes) const {
   const auto fits = [&](PatchSize size) { return bytes(size) <= most_bytes; };
   if (!fits(may_change_bits ? PatchSize{} : least(rows))) return std::nullopt;
   if (!fits({1, rows})) return PatchSize{1, largest_allowed(rows, [&](Index count) { return fits({1, count}); })};
-  constexpr Index kPatches = 8;  // so that reading overlaps
-  const Index most = std::max(least(rows).views, ceil_div(std::ssize(setup_.scan.angles), kPatches));
-  return PatchSize{largest_allowed(most, [&](Index count) { return fits({count, rows}); }), rows};
+  return PatchSize{largest_allowed(usual(rows).views, [&](Index count) { return fits({count, rows}); }), rows};
 }
 
 void add_fbp_in_patches(Device& device, const FbpSetup& setup, const RayReader& read, PatchSize size,
                         const SlabView& volume, Range slices) {
   const Fbp fbp(device, setup);
-  const auto projector = fbp.make_patch_projector();
-  const std::vector<int> lines = subsets_along_orbit(setup.scan, 1)[0].lines;
-  const std::vector<ConeView> views = lower_cone(setup.scan, lines);
-  std::vector<Patch> patches;
-  for (const Range own : joined(Fbp::patch_needs(setup).view_runs(), size.views)) {
-    const Range seen = rows_touching(setup.scan, std::span(views).subspan(own.first, own.count), slices);
-    for (const Range rows : cut(overlap(seen, rows_seeing(setup.scan, slices)), size.rows))
-      patches.push_back({0, own, rows});
-  }
-  const auto lines_of = [&](const Patch& patch) {
-    return std::span(lines).subspan(patch.views.first, patch.views.count);
-  };
   read_ahead(
-      device, patches, [&](const Patch& patch) { return read(lines_of(patch), patch.rows); },
-      [&](const Patch& patch, const Slab& measured) {
-        fbp.add(*projector, patch, lines_of(patch), measured, volume, slices);
-      });
+      device, fbp.patches_for(slices, size), [&](const Patch& patch) { return read(fbp.lines_of(patch), patch.rows); },
+      [&](const Patch& patch, const Slab& measured) { fbp.add(patch, measured, volume, slices); });
 }
 
 bool can_project_in_boxes(const Scan& scan) {
@@ -115,9 +80,10 @@ std::size_t projection_box_bytes(const Scan& scan, Index slices, Index thickness
   return patch_table_bytes(scan) + (most + needs.working_size(slices, std::ssize(scan.angles))) * sizeof(float);
 }
 
-void project_in_boxes(Device& device, const Scan& scan, const VoxelReader& read, Index thickness, const SlabView& rays,
-                      Range rows) {
-  const auto projector = device.make_patch_projector({scan, 1, Precision::float32});
+void project_in_boxes(Device& device, const ProjectorSetup& setup, float magnitude, const VoxelReader& read,
+                      Index thickness, const SlabView& rays, Range rows) {
+  const Scan& scan = setup.scan;
+  const auto projector = device.make_patch_projector(setup);
   const std::vector<VoxelBox> boxes =
       boxes_of(scan, slices_seen_by(scan, rows), thickness, PatchNeeds(scan, 1).box_step());
   Index size = 0;
@@ -125,7 +91,7 @@ void project_in_boxes(Device& device, const Scan& scan, const VoxelReader& read,
   const Buffer<float> room = device.memory().allocate<float>(size);
   const Patch all{0, {0, std::ssize(scan.angles)}, rows, true};
   read_ahead(device, boxes, read, [&](const VoxelBox& box, Slab voxels) {
-    const VolumeOperand operand{room.get(), box, 1};
+    const VolumeOperand operand{room.get(), box, magnitude};
     projector->clear(operand);
     projector->load_slices(operand, box.slices, voxels.field(), Field::uniform(1));
     voxels = {};

@@ -17,27 +17,19 @@ using VoxelReader = std::function<Slab(const VoxelBox& box)>;
 /// A reader may take this many times the size of what it returns.
 constexpr int kReadingFactor = 5;
 
-struct PatchSize {
-  Index views = 1;
-  Index rows = 1;
-};
-
 /// Sizes the patches of add_fbp_in_patches for some slices.
-class FbpPatches {
+class ReadPatches : public FbpPatches {
  public:
-  FbpPatches(FbpSetup setup, Index slices)
-      : setup_(std::move(setup)), needs_(Fbp::patch_needs(setup_)), slices_(slices) {}
+  ReadPatches(const FbpSetup& setup, Index slices)
+      : FbpPatches(setup, slices), columns_(setup.scan.columns), kept_bytes_(Fbp::kept_bytes(setup)) {}
 
-  /// The smallest of these rows that keep the bits.
-  PatchSize least(Index rows) const;
   /// The largest that work in `most_bytes`. Those below `least` change the bits.
   std::optional<PatchSize> largest(Index rows, bool may_change_bits, std::size_t most_bytes) const;
   std::size_t bytes(PatchSize size) const;
 
  private:
-  FbpSetup setup_;
-  PatchNeeds needs_;
-  Index slices_;
+  Index columns_;
+  std::size_t kept_bytes_;
 };
 
 void add_fbp_in_patches(Device& device, const FbpSetup& setup, const RayReader& read, PatchSize size,
@@ -48,7 +40,8 @@ bool can_project_in_boxes(const Scan& scan);
 /// With boxes of this many planes or slices, for the `slices` that its rows see.
 std::size_t projection_box_bytes(const Scan& scan, Index slices, Index thickness);
 
-void project_in_boxes(Device& device, const Scan& scan, const VoxelReader& read, Index thickness, const SlabView& rays,
-                      Range rows);
+/// `magnitude` is as for Projector::open.
+void project_in_boxes(Device& device, const ProjectorSetup& setup, float magnitude, const VoxelReader& read,
+                      Index thickness, const SlabView& rays, Range rows);
 
 }  // namespace tomobatch

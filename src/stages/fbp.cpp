@@ -4,6 +4,7 @@
 #include "geometry/fbp_geometry.hpp"
 #include "io/line_reading.hpp"
 #include "solvers/patchwise.hpp"
+#include "stages/magnitudes.hpp"
 #include "stages/reconstruction.hpp"
 #include "stages/registry.hpp"
 #include "stages/splittable.hpp"
@@ -22,19 +23,33 @@ class FbpStage final : public Reconstruction, Splittable {
       : Reconstruction(context, std::nullopt),
         filter_(static_cast<Filter>(std::ranges::find(filter_names(), context.settings.text("filter")) -
                                     filter_names().begin())),
-        pad_(context.settings.integer("pad")) {
+        pad_(context.settings.integer("pad")),
+        precision_(precision_of(context.settings)) {
     warn_of_fbp_limits(scan(), context.settings.place("filter"), context.warnings);
-    if (scan().couples_slices()) traits_.splittable = this;
-    traits_.kept_bytes = Fbp::kept_bytes({scan(), filter_, pad_});
-    traits_.work_per_slice = {.unshared = 2 * updates_per_slice()};
+    if (scan().couples_slices()) traits_.splittable = this, traits_.rounds = 1;
+    traits_.kept_bytes = Fbp::kept_bytes(setup_for(scan()));
+    traits_.work_per_slice = Work::of(scan(), 2 * updates_per_slice());
   }
 
   Range rows_for(Range wanted) const override { return rows_seeing(scan(), wanted); }
 
+  Tally gather(Device& device, const Piece& piece) const override {
+    Tally tally = Reconstruction::gather(device, piece);
+    if (scan().couples_slices()) tally.counts = count_magnitudes(device, piece.data);
+    return tally;
+  }
+
  private:
+  FbpSetup setup_for(const Scan& scan) const { return {scan, filter_, pad_, precision_}; }
+  FbpSetup setup_for(const Scan& scan, const Piece& piece) const {
+    FbpSetup setup = setup_for(scan);
+    if (scan.couples_slices()) setup.magnitude = magnitude_for_halves(piece.tallies[0]);
+    return setup;
+  }
+
   std::size_t solving_bytes(const DeviceModel& model, Workload load) const override {
     return output().extent.with_slices(load.output).bytes() +
-           Fbp::working_bytes(model, {scan(), filter_, pad_}, load.input, load.output);
+           Fbp::working_bytes(model, setup_for(scan()), load.input, load.output);
   }
 
   void solve(RunContext& context, const Scan& scan, std::span<Piece* const> pieces) const override {
@@ -42,7 +57,7 @@ class FbpStage final : public Reconstruction, Splittable {
     for (Piece* piece : pieces) {
       note_gaps(device, piece->data, *piece);
       Slab volume = device.make_slab(output().extent.with_slices(piece->wanted.count), Field::uniform(0));
-      context.fbp_for({scan, filter_, pad_}).add(piece->data, piece->slices, volume, piece->wanted);
+      context.fbp_for(setup_for(scan, *piece)).add(piece->data, piece->slices, volume, piece->wanted);
       piece->data = std::move(volume);
     }
   }
@@ -61,7 +76,7 @@ class FbpStage final : public Reconstruction, Splittable {
   }
 
   std::size_t split_bytes(const SplitLimits& limits, Index slices) const {
-    const FbpPatches patches({scan(), filter_, pad_}, slices);
+    const ReadPatches patches(setup_for(scan()), slices);
     return output().extent.with_slices(slices).bytes() +
            std::max(limits.output.bytes, patches.bytes(patches.least(least_rows(slices))));
   }
@@ -78,10 +93,10 @@ class FbpStage final : public Reconstruction, Splittable {
 
   void run_split(RunContext& context, Piece& piece, const SplitTask& task) const override {
     Device& device = context.device;
-    const FbpSetup setup{scan_for(piece), filter_, pad_};
+    const FbpSetup setup = setup_for(scan_for(piece), piece);
     const Slab volume = device.make_slab(output().extent.with_slices(piece.wanted.count), Field::uniform(0));
     const Index rows = rows_for(piece.wanted).count;
-    const FbpPatches patches(setup, piece.wanted.count);
+    const ReadPatches patches(setup, piece.wanted.count);
     const PatchSize size =
         patches.largest(rows, !scan().poses.empty(), task.limits.memory.device - volume.extent.bytes())
             .value_or(patches.least(least_rows(piece.wanted.count)));
@@ -97,6 +112,7 @@ class FbpStage final : public Reconstruction, Splittable {
 
   Filter filter_;
   int pad_;
+  Precision precision_;
 };
 
 }  // namespace
@@ -111,7 +127,8 @@ StageType fbp_type() {
                           .fallback = "ramp",
                           .choices = filter_names()},
                          pad_parameter(
-                             "For objects wider than the detector: each view fades out over this many more columns")},
+                             "For objects wider than the detector: each view fades out over this many more columns"),
+                         precision_parameter()},
           .plan = plan_stage<FbpStage>,
           .takes = Domain::projections,
           .gives = Domain::volume};

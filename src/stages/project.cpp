@@ -1,7 +1,10 @@
 #include "backend/slabs.hpp"
 #include "core/search.hpp"
 #include "geometry/cone.hpp"
+#include "geometry/layers.hpp"
 #include "solvers/patchwise.hpp"
+#include "stages/magnitudes.hpp"
+#include "stages/reconstruction.hpp"
 #include "stages/registry.hpp"
 #include "stages/splittable.hpp"
 
@@ -19,13 +22,23 @@ class Project final : public Stage, Splittable {
     if (scan_.couples_slices() && can_project_in_boxes(scan_)) traits_.splittable = this;
     traits_.scan = &scan_;
     traits_.may_overflow = context.settings.name();
-    traits_.work_per_slice.unshared = scan_.updates() / static_cast<double>(scan_.row_window.count);
+    // The plain cone's halves would round by how the volume is cut.
+    if (precision_of(context.settings) == Precision::mixed && (!scan_.couples_slices() || plan_layers(scan_, 1)))
+      precision_ = Precision::mixed;
+    if (precision_ == Precision::mixed && scan_.couples_slices()) traits_.rounds = 1;
+    const double updates = scan_.updates() / static_cast<double>(scan_.row_window.count);
+    traits_.work_per_slice = precision_ == Precision::mixed ? Work::of(scan_, updates) : Work{.unshared = updates};
+  }
+
+  Tally gather(Device& device, const Piece& piece) const override {
+    return {.counts = count_magnitudes(device, piece.data)};
   }
 
   Range needs(Range wanted) const override { return slices_seen_by(scan_, wanted); }
   std::size_t working_bytes(const DeviceModel& model, Workload load) const override {
-    const ProjectorSetup setup =
-        setup_for({0, std::min<Index>(load.input, scan_.nz)}, {0, std::min<Index>(load.output, scan_.rows)});
+    const ProjectorSetup setup = {
+        windowed(scan_, {0, std::min<Index>(load.input, scan_.nz)}, {0, std::min<Index>(load.output, scan_.rows)}), 1,
+        precision_};
     return output().extent.with_slices(load.output).bytes() + model.projector_bytes(setup, load.output);
   }
 
@@ -33,10 +46,12 @@ class Project final : public Stage, Splittable {
     Device& device = context.device;
     for (Piece* piece : pieces) {
       drop_non_finite(device, piece->data, *piece);
-      const auto projector = device.make_projector(setup_for(piece->slices, piece->wanted));
+      const Rounding rounding = rounding_for(device, *piece);
+      const auto projector =
+          device.make_projector({windowed(scan_, piece->slices, piece->wanted), 1, rounding.precision});
       Slab rays = device.make_slab(output().extent.with_slices(piece->wanted.count));
       for (const Range stack : stacks(*projector, scan_.couples_slices() ? 1 : piece->wanted.count)) {
-        const auto projection = projector->open(std::vector(stack.count, 1.0F));
+        const auto projection = projector->open(std::span(rounding.magnitudes).subspan(stack.first, stack.count));
         projection->load_volume(piece->data.field().from_slice(stack.first), Field::uniform(1));
         projection->forward(0, {.integrals = rays.slices(stack).values});
       }
@@ -45,6 +60,23 @@ class Project final : public Stage, Splittable {
   }
 
  private:
+  struct Rounding {
+    Precision precision;
+    std::vector<float> magnitudes;  // of each system
+  };
+
+  Rounding rounding_for(Device& device, const Piece& piece) const {
+    if (precision_ == Precision::float32) return {precision_, std::vector(piece.wanted.count, 1.0F)};
+    if (scan_.couples_slices()) {
+      const std::optional<float> magnitude = magnitude_for_halves(piece.tallies[0]);
+      return {magnitude ? precision_ : Precision::float32, {magnitude.value_or(1)}};
+    }
+    Rounding rounding{precision_};
+    for (const Summary& slice : device.summarize(piece.data, Field::uniform(1)))
+      rounding.magnitudes.push_back(slice.magnitude());
+    return rounding;
+  }
+
   /// Slabs overlap, and each voxel is to count once. So only whether there are any is told.
   static void drop_non_finite(Device& device, const SlabView& voxels, Piece& piece) {
     if (device.apply(voxels, ops::KeepFinite{Field::uniform(1), 0}) > 0)
@@ -80,15 +112,14 @@ class Project final : public Stage, Splittable {
       drop_non_finite(device, voxels, piece);
       return voxels;
     };
-    project_in_boxes(device, scan_, read, thickness, rays, piece.wanted);
+    const Rounding rounding = rounding_for(device, piece);
+    project_in_boxes(device, {scan_, 1, rounding.precision}, rounding.magnitudes[0], read, thickness, rays,
+                     piece.wanted);
     emit_slab(device, task, rays, piece.wanted);
-  }
-  /// One projection is cheap, and a simulation's truth should not be rounded to halves.
-  ProjectorSetup setup_for(Range slices, Range rows) const {
-    return {windowed(scan_, slices, rows), 1, Precision::float32};
   }
 
   Scan scan_;
+  Precision precision_ = Precision::float32;
 };
 
 }  // namespace
@@ -98,6 +129,7 @@ StageType project_type() {
           .summary =
               "Line integrals of a volume by the job's geometry. A later solver's default grid and affine are that "
               "volume's.",
+          .parameters = {precision_parameter("float32")},  // a simulation's truth should not be rounded unasked
           .plan = plan_stage<Project>,
           .takes = Domain::volume,
           .gives = Domain::projections};

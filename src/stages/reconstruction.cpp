@@ -69,6 +69,7 @@ std::size_t Reconstruction::working_bytes(const DeviceModel& model, Workload loa
 }
 
 Tally Reconstruction::gather(Device& device, const Piece& piece) const {
+  if (!finds_center_) return {};
   return {.parts = center_evidence(device, scan_, piece.data, piece.slices.first, rows_)};
 }
 
@@ -165,11 +166,11 @@ Parameter pad_parameter(const char* help) {
   return {.key = "pad", .type = Type::integer, .help = help, .fallback = "0", .least = 0, .most = 20000};
 }
 
-Parameter precision_parameter() {
+Parameter precision_parameter(const char* fallback) {
   return {.key = "precision",
           .type = Type::choice,
           .help = "On a GPU, mixed multiplies halves and sums in float32",
-          .fallback = "mixed",
+          .fallback = fallback,
           .choices = {"mixed", "float32"}};
 }
 
@@ -178,7 +179,8 @@ Precision precision_of(const Settings& settings) {
 }
 
 bool has_one_slice(const PlanContext& context) {
-  return context.is_only_item && context.input.extent.slices == 1 && context.input.volumes() == 1;
+  return !context.geometry.trial_centers.empty() ||
+         (context.is_only_item && context.input.extent.slices == 1 && context.input.volumes() == 1);
 }
 
 }  // namespace tomobatch

@@ -10,7 +10,7 @@ class Reconstruction : public Stage {
   Range needs(Range wanted) const final;
   std::size_t working_bytes(const DeviceModel& model, Workload load) const final;
 
-  Tally gather(Device& device, const Piece& piece) const final;
+  Tally gather(Device& device, const Piece& piece) const override;
   void run(RunContext& context, std::span<Piece* const> pieces) const final;
   std::vector<Attribute> attributes(const Tally& yield) const final;
 
@@ -78,9 +78,8 @@ class Padding {
 Parameter pad_parameter(
     const char* help =
         "For objects wider than the detector: solves on a grid with this many more voxels on each side, and crops");
-Parameter precision_parameter();
+Parameter precision_parameter(const char* fallback = "mixed");
 Precision precision_of(const Settings& settings);
-/// Whether the whole job has a single detector row. A centre's trial in a taller scan is not single, so that it has the
-/// bits of that slice in the full run.
+/// Whether the job's slices have no others to share their weights with: it has a single detector row, or tries centres.
 bool has_one_slice(const PlanContext& context);
 }  // namespace tomobatch

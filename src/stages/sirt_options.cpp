@@ -37,7 +37,7 @@ SirtSetup SirtOptions::setup_for(const Scan& scan) const {
 
 std::optional<FbpSetup> SirtOptions::fbp_for(const Scan& scan) const {
   if (!starts_from_fbp_) return std::nullopt;
-  return FbpSetup{padding_.widen(scan), Filter::ramp, padding_.voxels()};
+  return FbpSetup{padding_.widen(scan), Filter::ramp, padding_.voxels(), setup_.projector.precision};
 }
 
 float SirtOptions::fallback(SirtSide side) const { return std::array<float, kSirtSides>{1, 1, min_, max_, 0}[side]; }

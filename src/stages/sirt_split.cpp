@@ -60,12 +60,12 @@ void start_from_fbp(SplitSolve& solve, const FbpSetup& fbp, const SideFile& sino
   const std::size_t slice_bytes = volume.extent().with_slices(1).bytes();
   const auto fits = [&](Index slices) {
     return slices * slice_bytes <= solve.idle_bytes() / 2 &&
-           slices * slice_bytes + FbpPatches(fbp, slices).bytes({}) <= solve.idle_bytes();
+           slices * slice_bytes + ReadPatches(fbp, slices).bytes({}) <= solve.idle_bytes();
   };
   solve.fill(volume, largest_allowed(volume.extent().slices, fits), [&](Range slices) {
     Slab sums = device.make_slab(volume.extent().with_slices(slices.count), Field::uniform(0));
     const PatchSize size =
-        FbpPatches(fbp, slices.count)
+        ReadPatches(fbp, slices.count)
             .largest(rows_seeing(fbp.scan, slices).count, true, solve.idle_bytes() - sums.extent.bytes())
             .value_or(PatchSize{});
     const auto read = [&](std::span<const int> lines, Range rows) {
@@ -100,7 +100,7 @@ SplitDemand SplitSirt::demand_for(const Scan& scan) const {
   if (options_.setup_for(planned).blends_overlap || stage_.traits().rounds > 0)
     demand.kept_bytes += scan.ray_extent(1).with_slices(1).bytes();
   if (const std::optional<FbpSetup> fbp = options_.fbp_for(planned))
-    demand.idle_bytes = slice_bytes + FbpPatches(*fbp, 1).bytes({});
+    demand.idle_bytes = slice_bytes + ReadPatches(*fbp, 1).bytes({});
   return demand;
 }
 

@@ -128,7 +128,8 @@ TEST(TilePlan, CoversEveryRayOnceWithinSharedMemory) {
     for (const std::size_t shared_bytes : {99 << 10, 227 << 10}) {
       SCOPED_TRACE(name);
       const std::optional<gpu::TilePlan> plan =
-          gpu::plan_tiles(scan, make_subsets(scan, 1)[0], Precision::mixed, {shared_bytes, shared_bytes > 200 << 10});
+          gpu::plan_tiles(scan, make_subsets(scan, 1)[0], ProjectorSetup{scan}.weighing(), Precision::mixed,
+                          {shared_bytes, shared_bytes > 200 << 10});
       ASSERT_TRUE(plan);
       std::vector<char> covered(scan.ray_extent(1).cells());
       for (const gpu::ForwardBlock& block : plan->forward) {

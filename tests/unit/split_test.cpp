@@ -274,7 +274,7 @@ TEST_P(SplitTest, AFailureInMidExchangeEndsAllRanks) {
 TEST_P(SplitTest, FbpByPatchesHasTheBitsOfTheWhole) {
   for (Scan scan : {small_circle(), layered_circle(), coarse_circle()}) {
     std::ranges::shuffle(scan.angles, random());
-    const FbpSetup setup{scan, Filter::hann, 3};
+    const FbpSetup setup{scan, Filter::hann, 3, precision(), 1};
     const Slab measured = slab_of(random_vector(scan.ray_extent(1).voxels()), scan.ray_extent(1));
     const Slab whole = device().make_slab(scan.volume_extent(1), Field::uniform(0));
     Fbp(device(), setup).add(measured, {0, scan.rows}, whole, {0, scan.nz});
@@ -308,7 +308,7 @@ TEST_P(SplitTest, AProjectionByBoxesHasTheBitsOfTheWhole) {
     for (const Index thickness : {1, 8, 19, 21, 40}) {
       const Slab split = device().make_slab(whole.extent, Field::uniform(NAN));
       for (const Range rows : cut({0, scan.rows}, 17))
-        project_in_boxes(device(), scan, read, thickness, split.slices(rows), rows);
+        project_in_boxes(device(), {scan, 1, Precision::float32}, 1, read, thickness, split.slices(rows), rows);
       EXPECT_TRUE(download(split) == download(whole)) << thickness;
     }
   }

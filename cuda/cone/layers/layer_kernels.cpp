@@ -15,10 +15,11 @@ struct SubsetTiles {
 
 class GpuLayerKernels final : public layers::Kernels {
  public:
-  /// Without tiles, the fans are in float32.
-  GpuLayerKernels(Device& device, std::vector<SubsetTiles> tiles) : device_(device), tiles_(std::move(tiles)) {}
+  /// Only a forward projection in halves needs tiles.
+  GpuLayerKernels(Device& device, bool in_halves, std::vector<SubsetTiles> tiles = {})
+      : device_(device), in_halves_(in_halves), tiles_(std::move(tiles)) {}
 
-  bool in_halves() const override { return !tiles_.empty(); }
+  bool in_halves() const override { return in_halves_; }
 
   void load_strip(const layers::StripVoxels& voxels, layers::BoxPlaces places, Field volume,
                   Field mask) const override {
@@ -50,6 +51,7 @@ class GpuLayerKernels final : public layers::Kernels {
 
  private:
   Device& device_;
+  bool in_halves_;
   std::vector<SubsetTiles> tiles_;
 };
 
@@ -67,10 +69,13 @@ std::vector<SubsetTiles> tiles_for(Device& device, const Scan& scan, const std::
 
 std::unique_ptr<layers::Kernels> make_layer_kernels(Device& device, const ProjectorSetup& setup,
                                                     const std::vector<LayerPlan>& plans, std::size_t shared_bytes) {
-  const bool may_use_halves = setup.precision == Precision::mixed && shared_bytes >= kFanSharedBytes &&
-                              setup.back_projector == BackProjector::transposed;
-  return std::make_unique<GpuLayerKernels>(
-      device, may_use_halves ? tiles_for(device, setup.scan, plans) : std::vector<SubsetTiles>());
+  const bool may_use_halves =
+      setup.precision == Precision::mixed && shared_bytes >= kFanSharedBytes &&
+      std::ranges::all_of(plans, [&](const LayerPlan& plan) { return has_narrow_shadows(setup.scan, plan); });
+  if (!may_use_halves || setup.interpolates()) return std::make_unique<GpuLayerKernels>(device, may_use_halves);
+  std::vector<SubsetTiles> tiles = tiles_for(device, setup.scan, plans);
+  const bool has_tiles = !tiles.empty();
+  return std::make_unique<GpuLayerKernels>(device, has_tiles, std::move(tiles));
 }
 
 }  // namespace tomobatch::gpu

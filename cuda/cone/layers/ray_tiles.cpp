@@ -89,9 +89,11 @@ bool fits_backward(const Scan& scan, const LayerPlan& plan, const LayerView& vie
 
 }  // namespace
 
+bool has_narrow_shadows(const Scan& scan, const LayerPlan& plan) {
+  return std::ranges::all_of(plan.views, [&](const LayerView& view) { return fits_backward(scan, plan, view); });
+}
+
 std::optional<std::vector<RayTile>> plan_ray_tiles(const Scan& scan, const LayerPlan& plan) {
-  if (!std::ranges::all_of(plan.views, [&](const LayerView& view) { return fits_backward(scan, plan, view); }))
-    return std::nullopt;
   const auto angle = [&](int view) { return angle_of(plan.views[view], scan.columns); };
   std::vector<RayTile> tiles;
   for (int group = 0; group < std::ssize(plan.groups); ++group) {

@@ -35,7 +35,10 @@ struct RayTile {
   TOMOBATCH_PORTABLE int middle_view() const { return views[count / 2]; }
 };
 
-/// In the order of their groups. Gives nothing if a window of either projection may be too wide.
+/// Whether the windows of a back projection fit the ring.
+bool has_narrow_shadows(const Scan& scan, const LayerPlan& plan);
+
+/// In the order of their groups. Gives nothing if a window may be too wide.
 std::optional<std::vector<RayTile>> plan_ray_tiles(const Scan& scan, const LayerPlan& plan);
 
 }  // namespace tomobatch::gpu

@@ -192,6 +192,7 @@ __global__ void __launch_bounds__(kRowsColumns) spread_rows_kernel(const __grid_
   store_column<kHalves>(launch, view, column, [&](int layer) { return sums[3 + layer][threadIdx.x] * batch.scale; });
 }
 
+template <bool kHalves>
 __global__ void __launch_bounds__(kRowsColumns) interpolate_rows_kernel(const __grid_constant__ LayerLaunch launch) {
   const Batch& batch = launch.batch;
   const int view = batch.views.first + blockIdx.z;
@@ -199,10 +200,11 @@ __global__ void __launch_bounds__(kRowsColumns) interpolate_rows_kernel(const __
   if (column >= batch.rays.columns) return;
   const Line positions = batch.of_strip().of_rows(batch.all_views[view], column);
   const float* rays = batch.rays.column(view, column);
-  store_column<false>(launch, view, column, [&](int layer) {
-    return layers::interpolated_rows(
-        positions, batch.layers.first + blockIdx.y * kChunk + layer, batch.rays.rows,
-        [&](int row) { return __ldg(rays + (row - batch.rays.rows.first) * batch.rays.row_stride); });
+  store_column<kHalves>(launch, view, column, [&](int layer) {
+    return batch.scale *
+           layers::interpolated_rows(
+               positions, batch.layers.first + blockIdx.y * kChunk + layer, batch.rays.rows,
+               [&](int row) { return __ldg(rays + (row - batch.rays.rows.first) * batch.rays.row_stride); });
   });
 }
 
@@ -228,9 +230,9 @@ void launch_shear_back(const LayerLaunch& launch, bool starts) {
 void launch_rows_back(const LayerLaunch& launch) {
   const Batch& batch = launch.batch;
   const dim3 grid(ceil_div(batch.rays.columns, kRowsColumns), batch.backward_chunks(), batch.views.count);
-  const auto kernel = batch.interpolates ? interpolate_rows_kernel
-                      : launch.in_halves ? spread_rows_kernel<true>
-                                         : spread_rows_kernel<false>;
+  const auto kernel = batch.interpolates
+                          ? (launch.in_halves ? interpolate_rows_kernel<true> : interpolate_rows_kernel<false>)
+                          : (launch.in_halves ? spread_rows_kernel<true> : spread_rows_kernel<false>);
   kernel<<<grid, kRowsColumns, 0, launch.stream>>>(launch);
   check_launch();
 }

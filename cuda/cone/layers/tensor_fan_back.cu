@@ -49,9 +49,30 @@ struct alignas(16) LocalView {
             hat(__hfma2(sides, __float2half2_rn(0.5F - upper), offsets), __float2half2_rn(-1), reaches);
     }
   }
+
+  /// The same with FDK's weights, for a view whose offsets are divided by the root of its own.
+  __device__ void interpolate(int pair, int further, unsigned (&weights)[4]) const {
+    const float own_side = fan_lane() / 4;
+#pragma unroll
+    for (int upper = 0; upper < 2; ++upper) {
+      const float plane = 2 * pair + upper;
+      const Interpolation voxel(fmaf(-plane, side, fmaf(own_side, ahead, offset)),
+                                fmaf(-plane, side_step, fmaf(own_side, ahead_step, step)),
+                                2 * (fan_lane() % 4) + further + 0.5F);
+      weights[upper] = voxel.near();
+      weights[2 + upper] = voxel.far();
+    }
+  }
 };
 
+/// FDK's weight of a view at a voxel.
+__device__ float fdk_weight_at(const LayerView& view, int side, int plane) {
+  const float step = layers::offset_step(view, side, plane);
+  return view.fdk_weight / (step * step);
+}
+
 /// The detector's columns that have weight in a rectangle of voxels.
+template <bool kInterpolates>
 __device__ Span columns_of(const LayerView& view, Span sides, Span planes, int columns) {
   Interval<float> hull{INFINITY, -INFINITY};
   float least_step = INFINITY;
@@ -64,9 +85,12 @@ __device__ Span columns_of(const LayerView& view, Span sides, Span planes, int c
     hull = {fminf(hull.low, column), fmaxf(hull.high, column)};
     least_step = fminf(least_step, fabsf(step));
   }
-  const float reach = __fdividef(fmaxf(layers::Column(view, hull.low).reach(), layers::Column(view, hull.high).reach()),
-                                 least_step - fmaxf(fabsf(view.side_step), fabsf(view.ahead_step))) +
-                      layers::kMargin;
+  const float reach =
+      (kInterpolates
+           ? 1
+           : __fdividef(fmaxf(layers::Column(view, hull.low).reach(), layers::Column(view, hull.high).reach()),
+                        least_step - fmaxf(fabsf(view.side_step), fabsf(view.ahead_step)))) +
+      layers::kMargin;
   const int first = __float2int_rd(hull.low - reach) + 1;
   return sides.count > 0 && planes.count > 0
              ? Span{first, __float2int_rd(hull.high + reach) + 1 - first}.within({0, columns})
@@ -74,6 +98,7 @@ __device__ Span columns_of(const LayerView& view, Span sides, Span planes, int c
 }
 #endif
 
+template <bool kInterpolates>
 __global__ void __launch_bounds__(kFanThreads, 2) fan_back_kernel(const __grid_constant__ LayerLaunch launch) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 ring[];
@@ -88,11 +113,14 @@ __global__ void __launch_bounds__(kFanThreads, 2) fan_back_kernel(const __grid_c
   const int side = block_side + fan_warp() % 2 * kWarpSides;
   const int plane = block_plane + fan_warp() / 2 * kWarpPlanes;
   const auto shadow = [&](const LayerView& view, Span sides, Span planes) {
-    return columns_of(view, sides.within({0, strip.sides}), planes.within(strip.planes), batch.rays.columns);
+    return columns_of<kInterpolates>(view, sides.within({0, strip.sides}), planes.within(strip.planes),
+                                     batch.rays.columns);
   };
   LocalView* local = all_views[fan_warp()];
   const Span views = launch.views_of(group);
   const Index view_cells = launch.ray_line(views.first + 1, 0, 0) - launch.ray_line(views.first, 0, 0);
+  // FDK's weights have a unit. Counted from that of one view at one voxel, they fit halves.
+  const float weight_unit = kInterpolates ? fdk_weight_at(batch.all_views[views.first], block_side, block_plane) : 1;
   FanSums sums = {};
 
   for (int first = views.first; first < views.end(); first += kViewsAtOnce) {
@@ -108,12 +136,13 @@ __global__ void __launch_bounds__(kFanThreads, 2) fan_back_kernel(const __grid_c
       // No product reads past the window, since what lies there may not be finite.
       const int skipped = min(own.first - of_block.first, window - depth);
       const layers::Column rays(view, of_block.first + skipped);
-      local[i] = {rays.offset(side, plane),
-                  layers::offset_step(view, side, plane),
-                  rays.side,
-                  rays.ahead,
-                  view.side_step,
-                  view.ahead_step,
+      const float factor = kInterpolates ? sqrtf(weight_unit / view.fdk_weight) : 1;
+      local[i] = {factor * rays.offset(side, plane),
+                  factor * layers::offset_step(view, side, plane),
+                  factor * rays.side,
+                  factor * rays.ahead,
+                  factor * view.side_step,
+                  factor * view.ahead_step,
                   of_block.first,
                   static_cast<unsigned short>(skipped),
                   static_cast<unsigned short>(depth)};
@@ -132,8 +161,9 @@ __global__ void __launch_bounds__(kFanThreads, 2) fan_back_kernel(const __grid_c
                next += sizeof(LocalView), address += width * kCellBytes) {
             const LocalView own = shared_at<LocalView>(next);
             const auto add_round = [&](int further) {
-              add_products(sums, address + (own.skipped + further) * kCellBytes,
-                           [&](int pair, unsigned(&weights)[4]) { own.make_weights(pair, further, weights); });
+              add_products(sums, address + (own.skipped + further) * kCellBytes, [&](int pair, unsigned(&weights)[4]) {
+                kInterpolates ? own.interpolate(pair, further, weights) : own.make_weights(pair, further, weights);
+              });
             };
             if (own.depth > 0) add_round(0);
 #pragma unroll 1
@@ -143,7 +173,7 @@ __global__ void __launch_bounds__(kFanThreads, 2) fan_back_kernel(const __grid_c
   }
 
   if (side + fan_lane() / 4 >= strip.sides) return;
-  const float unscale = inverse_power_of_two(batch.scale);
+  const float unscale = weight_unit * inverse_power_of_two(batch.scale);
 #pragma unroll
   for (int i = 0; i < kWarpPlanes; ++i) {
     if (plane + i >= strip.planes.end()) break;
@@ -163,8 +193,8 @@ void launch_tensor_fan_back(const LayerLaunch& launch) {
   const Batch& batch = launch.batch;
   const Strip& strip = batch.voxels.strip;
   const int blocks = ceil_div(strip.sides, kFanBlockSide) * ceil_div(strip.planes.count, kFanBlockSide);
-  launch_with_shared(fan_back_kernel, dim3(blocks, batch.backward_chunks(), batch.groups.count), kFanWarps, kRingBytes,
-                     launch);
+  launch_with_shared(batch.interpolates ? fan_back_kernel<true> : fan_back_kernel<false>,
+                     dim3(blocks, batch.backward_chunks(), batch.groups.count), kFanWarps, kRingBytes, launch);
 }
 
 }  // namespace tomobatch::gpu

@@ -12,12 +12,13 @@ constexpr int kRowBytes = row_bytes(2 * kFloatLanes);
 struct alignas(16) Window {
   float a, b, c, dc;
   float last_column;  // that is on the detector; negative if none is
-  // In a fan, da and db. Else the columns for a unit of v, and how far a quad's shadow reaches from its middle.
+  // da and db. For Weighing::parallel, the columns for a unit of v, and how far a quad's shadow reaches from its
+  // middle.
   float da_or_columns, db_or_reach;
 };
 
 /// One thread's work: 16 slices of 2 x 2 voxels. These meet three or four columns, which are each loaded once.
-template <bool kFan>
+template <Weighing kWeighing>
 class VoxelQuad {
  public:
   __device__ void add_view(const Window window, unsigned rows) {
@@ -27,12 +28,20 @@ class VoxelQuad {
     const float y = own_y();
     const float offset = view.offset(x, y);
     const float middle = fmaf(0.5F, view.a + view.b, offset) * window.da_or_columns;
-    const Interval<float> shadow = kFan ? view.shadow<true>(x, y, x + 1, y + 1)
+    const Interval<float> shadow = kFan ? view.shadow<kWeighing>(x, y, x + 1, y + 1)
                                         : Interval<float>{middle - window.db_or_reach, middle + window.db_or_reach};
     const float last = fminf(ceilf(shadow.high) - 1, window.last_column);
     float column = fmaxf(floorf(shadow.low) + 1, 0);
     const float step = kFan ? view.step(x, y) : view.dc;
     rows += first_lane() * 4 + static_cast<int>(column) * kRowBytes;
+    float positions[4];
+    float heights[4];
+#pragma unroll
+    for (int voxel = 0; voxel < 4; ++voxel) {
+      const float per_step = 1 / view.step(x + voxel % 2, y + voxel / 2);
+      positions[voxel] = -view.offset(x + voxel % 2, y + voxel / 2) * per_step;
+      heights[voxel] = per_step * per_step;
+    }
 #pragma unroll 1
     for (; column <= last; ++column, rows += kRowBytes) {
       const float along_x = kFan ? view.normal_x(column) : view.a;
@@ -44,8 +53,12 @@ class VoxelQuad {
       for (int part = 0; part < 4; ++part) {
         const float4 values = shared_at<float4>(rows + 16 * part);
 #pragma unroll
-        for (int voxel = 0; voxel < 4; ++voxel)
-          add_scaled(sums_[voxel][part], __saturatef(width - fabsf(distances[voxel])), values);
+        for (int voxel = 0; voxel < 4; ++voxel) {
+          const float weight = kWeighing == Weighing::interpolated
+                                   ? heights[voxel] * __saturatef(1 - fabsf(column - positions[voxel]))
+                                   : __saturatef(width - fabsf(distances[voxel]));
+          add_scaled(sums_[voxel][part], weight, values);
+        }
       }
     }
   }
@@ -81,6 +94,7 @@ class VoxelQuad {
           step.volume[(first_slice + k) * launch.cells() + cell] = value;
           operand[k] = input.is_kept ? value * scale : 0;
         }
+        if (kWeighing == Weighing::interpolated) continue;
         static_cast<float4*>(launch.volume)[((blockIdx.z * launch.cells() + cell) * launch.lanes + lane) / 4] = {
             operand[0], operand[1], operand[2], operand[3]};
       }
@@ -88,6 +102,8 @@ class VoxelQuad {
   }
 
  private:
+  static constexpr bool kFan = kWeighing != Weighing::parallel;
+
   // Eight threads, whose loads go together, have 4 x 4 voxels. Their rows then lie in different banks.
   __device__ static int first_lane() { return threadIdx.x % 2 * 16; }
   __device__ static int own_x() { return (threadIdx.x & 2) + (threadIdx.x & 8) / 2 + threadIdx.x / 32 % 4 * 8; }
@@ -97,10 +113,10 @@ class VoxelQuad {
 };
 
 /// Starts to copy the columns of one view that the block's voxels meet, with the whole warp.
-template <bool kFan>
+template <Weighing kWeighing>
 __device__ Window load_view(const Launch& launch, const FloatSlots& shape, int index, unsigned to) {
   const View view = launch.views[index].from(blockIdx.x * kFloatBlockSide, blockIdx.y * kFloatBlockSide, 0);
-  const Interval<float> shadow = view.rounded().shadow<kFan>(0, 0, kFloatBlockSide - 1, kFloatBlockSide - 1);
+  const Interval<float> shadow = view.rounded().shadow<kWeighing>(0, 0, kFloatBlockSide - 1, kFloatBlockSide - 1);
   const int first = __float2int_rd(fminf(fmaxf(shadow.low - kWindowMargin, -1), launch.columns)) + 1;
   const int last =
       __float2int_rd(fminf(shadow.high + kWindowMargin, min(launch.columns, first + shape.window_rows) - 1));
@@ -108,8 +124,9 @@ __device__ Window load_view(const Launch& launch, const FloatSlots& shape, int i
   copy_float_rows<kRowBytes>(launch, to, static_cast<const float*>(launch.residual) + view_start * launch.lanes,
                              launch.lanes, first, last, launch.columns);
   const BasicView<float> local = view.from(0, 0, first).rounded();
+  constexpr bool kFan = kWeighing != Weighing::parallel;
   const float scale = inverse_power_of_two(shape.weight_unit);
-  const Interval<float> quad = local.shadow<false>(0, 0, 1, 1);
+  const Interval<float> quad = local.shadow<Weighing::parallel>(0, 0, 1, 1);
   return {local.a * scale,
           local.b * scale,
           local.c * scale,
@@ -120,7 +137,7 @@ __device__ Window load_view(const Launch& launch, const FloatSlots& shape, int i
 }
 #endif
 
-template <bool kFan>
+template <Weighing kWeighing>
 __global__ void __launch_bounds__(32 * kFloatBackwardWarps, 1)
     backward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ FloatSlots shape,
                     const __grid_constant__ VoxelStep step) {
@@ -131,10 +148,10 @@ __global__ void __launch_bounds__(32 * kFloatBackwardWarps, 1)
   const auto rows_of = [&](int slot, int index) {
     return shared_address(slots) + (slot * shape.views + index) * shape.window_rows * kRowBytes;
   };
-  VoxelQuad<kFan> quad;
+  VoxelQuad<kWeighing> quad;
   for (int first = -shape.views, slot = 0; first < launch.view_count; first += shape.views, slot ^= 1) {
     if (const int view = first + shape.views + warp; warp < shape.views && view < launch.view_count) {
-      const Window window = load_view<kFan>(launch, shape, view, rows_of(slot ^ 1, warp));
+      const Window window = load_view<kWeighing>(launch, shape, view, rows_of(slot ^ 1, warp));
       if (threadIdx.x % 32 == 0) windows[slot ^ 1][warp] = window;
     }
     const int count = first < 0 ? 0 : min(shape.views, launch.view_count - first);
@@ -150,8 +167,8 @@ __global__ void __launch_bounds__(32 * kFloatBackwardWarps, 1)
 
 void float_backward(const Launch& launch, const FloatSlots& slots, const VoxelStep& step) {
   const dim3 grid(ceil_div(launch.nx, kFloatBlockSide), ceil_div(launch.ny, kFloatBlockSide), launch.groups());
-  launch_with_shared(launch.fan ? backward_kernel<true> : backward_kernel<false>, grid, kFloatBackwardWarps,
-                     2 * slots.views * slots.window_rows * kRowBytes, launch, slots, step);
+  launch_with_shared(with_weighing(launch.weighing, [](auto kind) { return backward_kernel<decltype(kind)::value>; }),
+                     grid, kFloatBackwardWarps, 2 * slots.views * slots.window_rows * kRowBytes, launch, slots, step);
 }
 
 }  // namespace tomobatch::gpu

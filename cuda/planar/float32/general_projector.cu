@@ -64,7 +64,7 @@ __global__ void forward_kernel(const Launch launch, const RayStep step, float* s
   }
 }
 
-template <bool kFan>
+template <Weighing kWeighing>
 __global__ void backward_kernel(const Launch launch, const VoxelStep step) {
   // Views are shifted to the block in double, a few at a time, which keeps the float arithmetic precise.
   constexpr int kViewsAtOnce = kSide * kSide;
@@ -89,11 +89,14 @@ __global__ void backward_kernel(const Launch launch, const VoxelStep step) {
     __syncthreads();
     for (int i = 0; inside && i < count; ++i) {
       const BasicView<float> view = views[i].from(threadIdx.y, threadIdx.z, 0);
-      const Interval<float> shadow = view.shadow<kFan>(0, 0, 0, 0);
+      const Interval<float> shadow = view.shadow<kWeighing>(0, 0, 0, 0);
       const float4* row = rays + (Index{first + i} * launch.columns + origins[i]) * blockDim.x;
       const int last = __float2int_rd(fminf(shadow.high, launch.columns - 1 - origins[i]));
       for (int d = __float2int_ru(fmaxf(shadow.low, -origins[i])); d <= last; ++d) {
-        const float weight = fmaxf(0, view.half_width(kFan ? d : 0) - fabsf(fmaf(d, view.dc, view.c)));
+        const float weight =
+            kWeighing == Weighing::interpolated
+                ? fmaxf(0, 1 - fabsf(d - view.column_of(0, 0))) / (view.dc * view.dc)
+                : fmaxf(0, view.half_width(kWeighing == Weighing::fan ? d : 0) - fabsf(fmaf(d, view.dc, view.c)));
         add_scaled(sum, weight, __ldg(row + Index{d} * blockDim.x));
       }
     }
@@ -108,6 +111,7 @@ __global__ void backward_kernel(const Launch launch, const VoxelStep step) {
     value = step.updated(slice, cell, value, sum[i] * launch.voxel_size / launch.scales[slice]);
     sum[i] = step.mask.keeps(slice, cell) ? value * launch.scales[slice] : 0;
   }
+  if (kWeighing == Weighing::interpolated) return;
   static_cast<float4*>(launch.volume)[(blockIdx.z * launch.cells() + cell) * blockDim.x + threadIdx.x] = {
       sum[0], sum[1], sum[2], sum[3]};
 }
@@ -130,7 +134,7 @@ void general_forward(const Launch& launch, const RayStep& step, float* squares) 
 }
 
 void general_backward(const Launch& launch, const VoxelStep& step) {
-  const auto kernel = launch.fan ? backward_kernel<true> : backward_kernel<false>;
+  const auto kernel = with_weighing(launch.weighing, [](auto kind) { return backward_kernel<decltype(kind)::value>; });
   kernel<<<grid_over(launch, launch.nx, launch.ny), threads_of(launch), 0, launch.stream>>>(launch, step);
   check_launch();
 }

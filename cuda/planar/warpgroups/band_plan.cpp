@@ -187,7 +187,7 @@ std::optional<BandShape> choose_bands(const ProjectorSetup& setup) {
   const Scan& scan = setup.scan;
   const Index views = ceil_div<Index>(std::ssize(scan.angles), setup.subsets);
   const Index room = (scan.volume_extent(1).cells() + scan.ray_extent(1).cells()) / 8 / scan.columns;
-  if (setup.precision != Precision::mixed || std::min(views, room) < kMostBandSlots) return {};
+  if (setup.precision != Precision::mixed || setup.interpolates() || std::min(views, room) < kMostBandSlots) return {};
   const double gap = std::max(1e-9, setup.subsets * median_gap(scan.angles));
   // How many lines a ray tile stays within one product, at a typical slant.
   const double column_gap = -1.2 * lower(scan, 0).step(0.5 * scan.nx, 0.5 * scan.ny);

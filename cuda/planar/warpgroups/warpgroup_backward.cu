@@ -85,20 +85,34 @@ struct alignas(16) FanView {
   }
 };
 
-template <bool kFan>
-using SquareViews = std::conditional_t<kFan, FanView, ParallelView>;
+struct InterpolatedView : FanView {
+  __device__ void make_weights(unsigned (&weights)[4], int square, Place place) const {
+    const auto [c, a, b, dc] = origins[square];
+#pragma unroll
+    for (int below = 0; below < 2; ++below) {
+      const float y = place.y + (below - 0.5F);
+      const Interpolation voxel(fmaf(place.x, a, fmaf(y, b, c)), dc + fmaf(place.x, da, y * db), place.column);
+      weights[below] = voxel.near();
+      weights[2 + below] = voxel.far();
+    }
+  }
+};
 
-template <bool kFan>
+template <Weighing kWeighing>
+using SquareViews = std::conditional_t<kWeighing == Weighing::parallel, ParallelView,
+                                       std::conditional_t<kWeighing == Weighing::fan, FanView, InterpolatedView>>;
+
+template <Weighing kWeighing>
 struct Tables {
-  SquareViews<kFan> views[kMostBoxStages][kReaders][kMostStageViews];
-  SquareViews<kFan> spare;     // to look ahead to
-  int rounds[kMostBoxStages];  // products for each square and view
+  SquareViews<kWeighing> views[kMostBoxStages][kReaders][kMostStageViews];
+  SquareViews<kWeighing> spare;  // to look ahead to
+  int rounds[kMostBoxStages];    // products for each square and view
   BoxRing ring;
 };
 
 /// With a lane for each view, warpgroup and group.
-template <bool kFan, class AwaitRoom>
-__device__ void fill_stage(const Launch& launch, const BoxStages& shape, const RowMaps& maps, Tables<kFan>& tables,
+template <Weighing kWeighing, class AwaitRoom>
+__device__ void fill_stage(const Launch& launch, const BoxStages& shape, const RowMaps& maps, Tables<kWeighing>& tables,
                            unsigned rows, int first_group, int groups, int step, int stage, AwaitRoom await_room) {
   const int slot = threadIdx.x % kMostStageViews;
   const int reader = threadIdx.x / kMostStageViews % kReaders;
@@ -111,7 +125,7 @@ __device__ void fill_stage(const Launch& launch, const BoxStages& shape, const R
                          __float2int_rd(fmaxf(fminf(shadow.high + kWindowMargin, last), -1))};
   };
   const Interval<int> window =
-      columns_in(view.rounded().shadow<kFan>(0, 0, kWidth - 1, kHeight - 1), launch.columns - 1);
+      columns_in(view.rounded().shadow<kWeighing>(0, 0, kWidth - 1, kHeight - 1), launch.columns - 1);
   const int width = min(window.high - window.low + 1, shape.line_rows);
   const BasicView<float> local = view.from(0, reader * kSquareSide, window.low).rounded();
 
@@ -120,7 +134,8 @@ __device__ void fill_stage(const Launch& launch, const BoxStages& shape, const R
 #pragma unroll
   for (int square = 0; square < kReaderTiles; ++square) {
     const float x = square * kSquareSide;
-    const Interval<int> own = columns_in(local.shadow<kFan>(x, 0, x + kSquareSide - 1, kSquareSide - 1), width - 1);
+    const Interval<int> own =
+        columns_in(local.shadow<kWeighing>(x, 0, x + kSquareSide - 1, kSquareSide - 1), width - 1);
     firsts[square] = own.low;
     widest = max(widest, own.high - own.low + 1);
   }
@@ -129,7 +144,7 @@ __device__ void fill_stage(const Launch& launch, const BoxStages& shape, const R
   const int fetched = round_up(max(width, rounds * kSquareDepth), kBoxRows);
   const unsigned first_row = rows + shape.first_row(stage, slot, groups) * kBoxRowBytes;
 
-  SquareViews<kFan> own;
+  SquareViews<kWeighing> own;
 #pragma unroll
   for (int square = 0; square < kReaderTiles; ++square) {
     const int first = min(firsts[square], fetched - rounds * kSquareDepth);
@@ -145,10 +160,10 @@ __device__ void fill_stage(const Launch& launch, const BoxStages& shape, const R
 }
 
 /// One warpgroup's sums.
-template <int kSlices, bool kFan>
+template <int kSlices, Weighing kWeighing>
 class SquareSums {
  public:
-  __device__ void add_stage(const SquareViews<kFan>* views, int count, int rounds) {
+  __device__ void add_stage(const SquareViews<kWeighing>* views, int count, int rounds) {
     if (rounds > 0) add_round(views, count, 0);
 #pragma unroll 1
     for (int round = 1; round < rounds; ++round) add_round(views, count, round * kSquareDepth);
@@ -162,9 +177,9 @@ class SquareSums {
   }
 
  private:
-  __device__ void add_round(const SquareViews<kFan>* views, int count, int first_column) {
+  __device__ void add_round(const SquareViews<kWeighing>* views, int count, int first_column) {
     const Place place{place_.x, place_.y, first_column == 0 ? place_.column : place_.column + first_column};
-    SquareViews<kFan> view = *views;
+    SquareViews<kWeighing> view = *views;
 #pragma unroll 1
     for (const auto* end = views + count; views != end; ++views) {
 #pragma unroll
@@ -248,12 +263,12 @@ __device__ void prefetch_voxels(const Launch& launch, const VoxelStep& step, int
   }
 }
 
-template <int kSlices, bool kFan>
+template <int kSlices, Weighing kWeighing>
 __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::kBlocksAtOnce)
     backward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ BoxStages shape,
                     const __grid_constant__ RowMaps maps, const __grid_constant__ VoxelStep step, int first_group) {
   extern __shared__ int4 ring_rows[];
-  __shared__ Tables<kFan> tables;
+  __shared__ Tables<kWeighing> tables;
   constexpr int kGroups = BlockSlices<kSlices>::kGroups;
   const int group = first_group + blockIdx.z * kGroups;
   if (first_y() >= launch.ny) return;
@@ -267,8 +282,8 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
     });
   } else {
     BlockSlices<kSlices>::take_registers();
-    SquareSums<kSlices, kFan> sums;
-    const auto* own_views = &shared_at<SquareViews<kFan>>(pinned(shared_address(tables.views[0][reader])));
+    SquareSums<kSlices, kWeighing> sums;
+    const auto* own_views = &shared_at<SquareViews<kWeighing>>(pinned(shared_address(tables.views[0][reader])));
     tables.ring.read_steps(steps, shape.stages, [&](int index, int stage) {
       if (index == max(0, steps - 3)) prefetch_voxels(launch, step, group * launch.lanes, kSlices);
       sums.add_stage(own_views + stage * (kReaders * kMostStageViews),
@@ -283,7 +298,7 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
     } else {
       finish_voxels<false>(launch, step, group, warp, parked);
     }
-    store_operand(launch, group, parked);
+    if (kWeighing != Weighing::interpolated) store_operand(launch, group, parked);
   }
 }
 
@@ -295,7 +310,8 @@ void warpgroup_backward(const Launch& launch, const BoxStages& shape, const Voxe
                {{{launch.columns, 1}, {launch.view_count, launch.columns}, {launch.groups(), launch.subset_rays()}}});
   with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
     launch_with_shared(
-        launch.fan ? backward_kernel<slices.value, true> : backward_kernel<slices.value, false>,
+        with_weighing(launch.weighing,
+                      [&](auto kind) { return backward_kernel<decltype(slices)::value, decltype(kind)::value>; }),
         dim3(ceil_div(launch.nx, kWidth) * kBandBlocks, ceil_div(launch.ny, kHeight * kBandBlocks), count),
         kWarpgroupBlockThreads / 32, BlockSlices<slices.value>::shared_bytes(shape.group_rows()), launch, shape, maps,
         step, first_group);

@@ -32,25 +32,26 @@ struct alignas(16) Window {
 };
 
 /// For each view of a stage and each of a warp's tiles: its first row, and the view as seen from there.
-template <bool kFan>
+template <Weighing kWeighing>
 struct alignas(16) TileTable {
-  std::conditional_t<kFan, float4, float> origins[kBackwardWarps][2];  // v; for a fan also a, b and dc
+  // v; unless all columns weigh alike, also a, b and dc
+  std::conditional_t<kWeighing == Weighing::parallel, float, float4> origins[kBackwardWarps][2];
   int rows[kBackwardWarps][2];
 };
 
-template <bool kFan>
+template <Weighing kWeighing>
 struct Tables {
   Window windows[kMaxStages][kBackwardWarps];
-  TileTable<kFan> tiles[kBackwardWarps];
+  TileTable<kWeighing> tiles[kBackwardWarps];
   StageRing ring;
 };
 
 /// One warp's work: two tiles side by side, each three *strips* of 4 x 2 voxels. A thread makes the weights of one
 /// voxel of each strip for two neighbouring columns.
-template <int kLanes, bool kFan>
+template <int kLanes, Weighing kWeighing>
 class BackwardWarp {
  public:
-  __device__ BackwardWarp(const Launch& launch, const BackwardRing& shape, Tables<kFan>& tables, unsigned rows)
+  __device__ BackwardWarp(const Launch& launch, const BackwardRing& shape, Tables<kWeighing>& tables, unsigned rows)
       : launch_(launch), shape_(shape), tables_(tables), rows_(rows) {}
 
   __device__ void sum_views() {
@@ -102,6 +103,7 @@ class BackwardWarp {
 
  private:
   static constexpr int kRowBytes = row_bytes(kLanes);
+  static constexpr bool kFan = kWeighing != Weighing::parallel;
 
   struct Load {
     Window window;
@@ -117,7 +119,7 @@ class BackwardWarp {
   __device__ Load prepare_load(int index) const {
     const View view =
         launch_.views[min(index, launch_.view_count - 1)].from(blockIdx.x * kBlockWidth, blockIdx.y * kBlockHeight, 0);
-    const Interval<float> shadow = view.rounded().shadow<kFan>(0, 0, kBlockWidth - 1, kBlockHeight - 1);
+    const Interval<float> shadow = view.rounded().shadow<kWeighing>(0, 0, kBlockWidth - 1, kBlockHeight - 1);
     const int first = __float2int_rd(fminf(fmaxf(shadow.low - kWindowMargin, -1), launch_.columns)) + 1;
     int last = __float2int_rd(
         fminf(shadow.high + kWindowMargin, min(launch_.columns + kBackwardDepth, first + shape_.window_rows) - 1));
@@ -136,16 +138,16 @@ class BackwardWarp {
     const BasicView<float> view = windows[slot].view();
     const float x = tile_x(tile);
     const float y = tile_y();
-    const Interval<float> shadow = view.shadow<kFan>(x, y, x + kTileWidth - 1, y + kTileHeight - 1);
+    const Interval<float> shadow = view.shadow<kWeighing>(x, y, x + kTileWidth - 1, y + kTileHeight - 1);
     const float last = fminf(ceilf(shadow.high) - 1, windows[slot].last_column);
-    TileTable<kFan>& table = tables_.tiles[warp()];
+    TileTable<kWeighing>& table = tables_.tiles[warp()];
     for (float first = fmaxf(floorf(shadow.low) + 1, 0); __any_sync(kWholeWarp, first <= last);
          first += kBackwardDepth) {
       if (lane() / 2 == slot) {
         const BasicView<float> origin = view.from(x, y, first);
         const float v = first <= last ? origin.c : kOutOfReach;
         if constexpr (kFan) {
-          table.origins[slot][tile] = first <= last ? float4{v, origin.a, origin.b, origin.dc} : float4{v, 0, 0, 0};
+          table.origins[slot][tile] = first <= last ? float4{v, origin.a, origin.b, origin.dc} : float4{v, 0, 0, -1};
         } else {
           table.origins[slot][tile] = v;
         }
@@ -166,7 +168,7 @@ class BackwardWarp {
     }
   }
 
-  __device__ void add_pair(const Window* windows, const TileTable<kFan>& table, int pair, unsigned own_row) {
+  __device__ void add_pair(const Window* windows, const TileTable<kWeighing>& table, int pair, unsigned own_row) {
     const int2 rows = *reinterpret_cast<const int2*>(table.rows[pair + lane() / 16]);
     unsigned weights[2][2][3];  // [view][tile][strip]
     if constexpr (kFan) {
@@ -224,14 +226,18 @@ class BackwardWarp {
     const __half2 half_widths = __floats2half2_rn(view.half_width(-0.5F), view.half_width(0.5F));
 #pragma unroll
     for (int strip = 0; strip < 3; ++strip) {
-      const __half2 both = __floats2half2_rn(fmaf(2 * strip, view.b, view.c), fmaf(2 * strip, view.db, view.dc));
-      weights[strip] = column_weights(__low2half2(both), __high2half2(both), half_widths);
+      const float offset = fmaf(2 * strip, view.b, view.c);
+      const float step = fmaf(2 * strip, view.db, view.dc);
+      const __half2 both = __floats2half2_rn(offset, step);
+      weights[strip] = kWeighing == Weighing::interpolated
+                           ? Interpolation(offset, step, 0).near()
+                           : column_weights(__low2half2(both), __high2half2(both), half_widths);
     }
   }
 
   const Launch& launch_;
   const BackwardRing& shape_;
-  Tables<kFan>& tables_;
+  Tables<kWeighing>& tables_;
   unsigned rows_;
   int warp_ = warp_uniform(threadIdx.x / 32);
   float sums_[2][kLanes / 16][3][4] = {};
@@ -298,6 +304,7 @@ __device__ void update_voxels(const Launch& launch, const VoxelStep& step, int f
       if (i < slices) volume[i * cells + cell] = value;
       operand[i] = input.is_kept ? value * scales[i] : 0;
     }
+    if (launch.volume == nullptr) continue;
     static_cast<uint4*>(launch.volume)[(blockIdx.z * cells + cell) * (kLanes / 8) + first_lane / 8 + half] = {
         bits_of(saturated_halves(operand[0], operand[1])), bits_of(saturated_halves(operand[2], operand[3])),
         bits_of(saturated_halves(operand[4], operand[5])), bits_of(saturated_halves(operand[6], operand[7]))};
@@ -305,17 +312,17 @@ __device__ void update_voxels(const Launch& launch, const VoxelStep& step, int f
 }
 #endif
 
-template <int kLanes, bool kFan>
+template <int kLanes, Weighing kWeighing>
 __global__ void __launch_bounds__(32 * kBackwardWarps, 1)
     backward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ BackwardRing shape,
                     const __grid_constant__ VoxelStep step) {
 #if TOMOBATCH_TENSOR_CORES
   extern __shared__ int4 ring_rows[];
-  __shared__ Tables<kFan> tables;
+  __shared__ Tables<kWeighing> tables;
   prefetch_voxels<kLanes>(launch, step);
   tables.ring.reset(shape.views_per_stage, ring_rows, shape.stages * shape.stage_rows() * row_bytes(kLanes));
   __syncthreads();
-  BackwardWarp<kLanes, kFan> warp(launch, shape, tables, shared_address(ring_rows));
+  BackwardWarp<kLanes, kWeighing> warp(launch, shape, tables, shared_address(ring_rows));
   warp.sum_views();
   auto* sums = reinterpret_cast<float*>(ring_rows);
 #pragma unroll
@@ -339,9 +346,11 @@ __global__ void __launch_bounds__(32 * kBackwardWarps, 1)
 void tensor_backward(const Launch& launch, const BackwardRing& ring, const VoxelStep& step) {
   const dim3 grid(ceil_div(launch.nx, kBlockWidth), ceil_div(launch.ny, kBlockHeight), launch.groups());
   with_lanes(launch.lanes, [&](auto lanes) {
-    launch_with_shared(launch.fan ? backward_kernel<lanes.value, true> : backward_kernel<lanes.value, false>, grid,
-                       kBackwardWarps, std::max(kSumsBytes, ring.stages * ring.stage_rows() * row_bytes(lanes)), launch,
-                       ring, step);
+    launch_with_shared(
+        with_weighing(launch.weighing,
+                      [&](auto kind) { return backward_kernel<decltype(lanes)::value, decltype(kind)::value>; }),
+        grid, kBackwardWarps, std::max(kSumsBytes, ring.stages * ring.stage_rows() * row_bytes(lanes)), launch, ring,
+        step);
   });
 }
 
