@@ -13,6 +13,15 @@ import yaml
 
 BUILT_PROGRAM = Path(__file__).resolve().parent.parent / "build/tomobatch"
 
+CONE_PITCH = 1.5
+CONE_SOURCE, CONE_DETECTOR = 2, 3  # distances, in widths of the grid
+
+
+def cone_geometry(size: int, views: int) -> dict[str, object]:
+    """That of `tomobatch bench --beam cone`."""
+    distances = {"source_to_axis": CONE_SOURCE * size, "source_to_detector": CONE_DETECTOR * size}
+    return {"beam": "cone", "angles": {"stop": 360, "count": views}, "pixel_size": CONE_PITCH, **distances}
+
 
 def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
@@ -41,6 +50,10 @@ class Run:
         """Within the solver, as the closing summary has it."""
         return float(re.findall(r"([\d.]+) GUPS", self.log)[0])
 
+    @property
+    def summary(self) -> list[str]:
+        return re.findall(r"^(?:time|memory|beside|SIRT).*", self.log, re.MULTILINE)
+
 
 @dataclass
 class Bench:
@@ -61,7 +74,14 @@ class Bench:
         return f"{folder}/*"
 
     def run(
-        self, files: object, pipeline: list[object], ranks: int = 1, geometry: object = None, **resources: int
+        self,
+        files: object,
+        pipeline: list[object],
+        ranks: int = 1,
+        geometry: object = None,
+        *,
+        data: bool = True,
+        **resources: int,
     ) -> Run:
         """Times a whole run, from the start of the process to its end."""
         shutil.rmtree(self.folder / "out", ignore_errors=True)
@@ -69,7 +89,7 @@ class Bench:
             "input": {"files": str(files)},
             "geometry": geometry or {"angles": {"start": 0, "stop": 180}},
             "pipeline": pipeline,
-            "output": {"directory": "out"},
+            "output": {"directory": "out", **({} if data else {"data": False})},
             "resources": {"device": self.device, **resources},
         }
         (self.folder / "job.yaml").write_text(yaml.safe_dump(job))

@@ -9,14 +9,12 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from common import CONE_DETECTOR, CONE_PITCH, CONE_SOURCE
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
 Solution = tuple[Array, float]
 """The volume as [slice, y, x], and the seconds of one iteration."""
-
-CONE_PITCH = 1.5
-CONE_SOURCE, CONE_DETECTOR = 2, 3  # from the source to the axis and to the detector, in grid widths
 
 
 class Unsupported(Exception):

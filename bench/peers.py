@@ -19,8 +19,8 @@ import h5py
 import nibabel
 import numpy as np
 from chart import Bar, draw_chart
-from common import Bench, call, make_parser, use_one_core
-from peer_solvers import CONE_DETECTOR, CONE_PITCH, CONE_SOURCE, Array, Peer, Unsupported, installed_peers
+from common import Bench, call, cone_geometry, make_parser, use_one_core
+from peer_solvers import Array, Peer, Unsupported, installed_peers
 
 
 def parse_options() -> argparse.Namespace:
@@ -71,14 +71,7 @@ class Problem:
     def project_cone(self) -> Path:
         """Only parallel projections of the phantom are exact. These come from tomobatch's projector."""
         size, folder = self.options.size, self.bench.folder
-        self.geometry = {
-            "beam": "cone",
-            "angles": {"stop": 360, "count": self.options.angles},
-            "pixel_size": CONE_PITCH,
-            "source_to_axis": CONE_SOURCE * size,
-            "source_to_detector": CONE_DETECTOR * size,
-            "detector_size": [size, self.options.slices],
-        }
+        self.geometry = {**cone_geometry(size, self.options.angles), "detector_size": [size, self.options.slices]}
         self.bench.run("truth.nii", ["project"], geometry=self.geometry)
         call(self.options.program, "export", folder / "out/truth.h5", folder / "scan.nii")
         return folder / "scan.nii"

@@ -1,6 +1,5 @@
 """Times cone-beam solves that exceed a device or a rank. docs/performance.md says what each case is for."""
 
-import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -8,22 +7,17 @@ from pathlib import Path
 import h5py
 import nibabel
 import numpy as np
-from common import Bench, Run, call, make_parser
+from common import Bench, Run, call, cone_geometry, make_parser
 from numpy.typing import NDArray
 
 GIB = 2**30
-
-
-def geometry_of(size: int, views: int) -> dict[str, object]:
-    distances = {"source_to_axis": 2 * size, "source_to_detector": 3 * size}
-    return {"beam": "cone", "angles": {"stop": 360, "count": views}, "pixel_size": 1.5, **distances}
 
 
 def make_scan(bench: Bench, size: int, views: int, folder: Path) -> Path:
     """uint16 counts of the phantom, projected coarsely and enlarged, beside flat.nii."""
     coarse = min(size, 256)
     call(bench.program, "phantom", bench.folder / "head.nii", "--size", f"{coarse},{coarse},{coarse}")
-    bench.run("head.nii", ["project"], geometry={**geometry_of(coarse, views), "detector_size": [coarse, coarse]})
+    bench.run("head.nii", ["project"], geometry={**cone_geometry(coarse, views), "detector_size": [coarse, coarse]})
     header = nibabel.Nifti1Header()
     header.set_data_shape((size, size, views))
     header.set_data_dtype(np.uint16)
@@ -41,7 +35,7 @@ class Runs:
 
     def __init__(self, bench: Bench, size: int, views: int, inputs: Path) -> None:
         self.bench = bench
-        self.geometry = geometry_of(size, views)
+        self.geometry = cone_geometry(size, views)
         self.scan = make_scan(bench, size, views, inputs)
         self.first: NDArray[np.float32] | None = None
 
@@ -53,7 +47,7 @@ class Runs:
         self.first = sample if self.first is None else self.first
         difference = np.linalg.norm(sample - self.first) / np.linalg.norm(self.first)
         print(f"{name}: {run.seconds:.2f} s in all, {difference:.1e} from the first")
-        print(*re.findall(r"^(?:time|memory|beside|SIRT).*", run.log, re.MULTILINE), sep="\n", end="\n\n", flush=True)
+        print(*run.summary, sep="\n", end="\n\n", flush=True)
         return run
 
 
@@ -83,6 +77,10 @@ def checkpoints(bench: Bench, inputs: Path) -> None:
     print(f"checkpoints add {some.seconds - none.seconds:.2f} s")
 
 
+def subsets(bench: Bench, inputs: Path) -> None:
+    Runs(bench, 1024, 1440, inputs).run("10 subsets", {"sirt": {"iterations": 20, "subsets": 10}})
+
+
 def large(bench: Bench, inputs: Path) -> None:
     Runs(bench, 2048, 1440, inputs).run("2048^3", sirt(4))
 
@@ -99,7 +97,8 @@ def two_ranks(bench: Bench, inputs: Path) -> None:
 
 
 CASES: dict[str, Callable[[Bench, Path], None]] = {
-    case.__name__.replace("_", "-"): case for case in (beyond_the_device, other_solvers, checkpoints, large, two_ranks)
+    case.__name__.replace("_", "-"): case
+    for case in (beyond_the_device, other_solvers, checkpoints, subsets, large, two_ranks)
 }
 
 

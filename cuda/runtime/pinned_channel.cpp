@@ -34,6 +34,9 @@ PinnedChannel::Lease PinnedChannel::take(bool waits) {
 }
 
 void PinnedChannel::stream_in(cudaStream_t stream, void* to, std::size_t bytes, const Device::Producer& produce) {
+  // Also after a failure, or a copy could land in memory that another thread has taken over.
+  const std::unique_ptr<CUstream_st*, void (*)(cudaStream_t*)> settle(
+      &stream, [](cudaStream_t* own) { cudaStreamSynchronize(*own); });
   for (std::size_t offset = 0; offset < bytes; offset += kTransferChunk) {
     const Lease slot = take(true);
     const std::size_t size = std::min(kTransferChunk, bytes - offset);
@@ -43,6 +46,7 @@ void PinnedChannel::stream_in(cudaStream_t stream, void* to, std::size_t bytes, 
         "upload");
     check(cudaEventRecord(slot->copied.get(), stream), "record an upload");
   }
+  check(cudaStreamSynchronize(stream), "finish an upload");
 }
 
 void PinnedChannel::stream_out(cudaStream_t stream, const void* from, std::size_t bytes,

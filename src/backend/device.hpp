@@ -44,7 +44,7 @@ class Device {
   virtual void synchronize() = 0;
 
   /// Large transfers, which go through pinned buffers on a GPU and need no copy on the CPU. Several threads may
-  /// make them at once, but a producer or consumer must not wait for another transfer.
+  /// make them at once, but a producer or consumer must not wait for another transfer. Both wait for their end.
   virtual void stream_in(void* to, std::size_t bytes, const Producer& produce) = 0;
   virtual void stream_out(const void* from, std::size_t bytes, const Consumer& consume) = 0;
   /// Copies between the host and the device, or within the device, and waits for the end.

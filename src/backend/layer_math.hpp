@@ -93,7 +93,7 @@ struct Strip {
   TOMOBATCH_PORTABLE int pitch() const { return round_up(sides + 9, 8); }
 };
 
-/// The rays of one detector column. Their weight in a voxel is max(0, reach - |offset|), times layers::gain.
+/// The rays of one detector column. Their weight in a voxel is max(0, reach - |offset|), times Gains::of.
 struct Column {
   float side;
   float ahead;

@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "io/hdf5_chunks.hpp"
 #include "io/hdf5_selection.hpp"
 #include "io/hdf5_storage.hpp"
 
@@ -21,6 +22,7 @@ struct Planes {
   std::size_t outer_axes;
   std::vector<hsize_t> chosen;  // none: all
   Handle type;                  // in memory
+  bool is_inflated_here;
 };
 
 Handle select_box(const Storage& storage, const std::vector<hsize_t>& start, const std::vector<hsize_t>& count) {
@@ -42,7 +44,9 @@ std::vector<Range> runs_of(std::span<const hsize_t> frames) {
 class DatasetBytes final : public BoxSource {
  public:
   DatasetBytes(const StoredArray& array, std::shared_ptr<const Planes> planes)
-      : BoxSource(array.sizes, array.voxel_bytes(), array.chunk[2]), planes_(std::move(planes)) {}
+      : BoxSource(array.sizes, array.voxel_bytes(), array.chunk[2]), planes_(std::move(planes)) {
+    if (planes_->is_inflated_here) inflater_.emplace(*planes_->storage, size_of(array.type));
+  }
 
   const fs::path& path() const override { return planes_->storage->file; }
   void verify() override {}
@@ -64,9 +68,13 @@ class DatasetBytes final : public BoxSource {
                                ? std::vector{planes}
                                : runs_of(std::span(planes_->chosen).subspan(planes.first, planes.count))) {
       if (outer > 0) keep(outer - 1, run);
-      const Lock lock;
-      const Handle memory(checked(storage, H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr)));
-      reader_.read(storage, select_box(storage, start, count), memory, planes_->type, to.data());
+      if (inflater_) {
+        inflater_->read(start, count, to.data());
+      } else {
+        const Lock lock;
+        const Handle memory(checked(storage, H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr)));
+        reader_.read(storage, select_box(storage, start, count), memory, planes_->type, to.data());
+      }
       to = to.subspan(run.count * plane_bytes);
     }
   }
@@ -74,6 +82,7 @@ class DatasetBytes final : public BoxSource {
  private:
   std::shared_ptr<const Planes> planes_;
   StorageReader reader_;
+  std::optional<ChunkInflater> inflater_;
 };
 
 /// The nearest type that arrays have, in this machine's byte order. Booleans are stored as an enumeration.
@@ -157,9 +166,11 @@ InputFile open_dataset(const Document& file, const std::string& name, Pixel pixe
   array.reader_bytes = storage->reader_bytes;
   for (std::size_t axis = 0; axis < std::min<std::size_t>(3, axes) && !storage->chunk.empty(); ++axis)
     array.chunk[axis] = static_cast<Index>(storage->chunk[axes - 1 - axis]);
-  array.open_values = [array, planes = std::make_shared<Planes>(Planes{storage, axes - 2, frames, std::move(type)})] {
-    return std::make_unique<DatasetBytes>(array, planes);
-  };
+  const bool inflates = storage->is_gzipped && file.check(H5Tequal(stored, type)) > 0;
+  array.open_values =
+      [array, planes = std::make_shared<Planes>(Planes{storage, axes - 2, frames, std::move(type), inflates})] {
+        return std::make_unique<DatasetBytes>(array, planes);
+      };
   return input;
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/error.hpp"
 #include "core/portable.hpp"
+#include "io/hdf5_chunks.hpp"
 #include "io/hdf5_selection.hpp"
 #include "io/interrupt.hpp"
 
@@ -124,6 +125,7 @@ class Examiner {
                                           hsize_t{H5Tget_size(file.own(H5Dget_type(dataset)))}, std::multiplies());
     // Without a cache, the library reads only the wanted part of a chunk that no filter has touched.
     if (file.check(H5Pget_nfilters(options)) == 0 && bytes > kSmallChunk) return storage.chunk.clear();
+    storage.is_gzipped = ChunkInflater::takes(file, options);
     storage.cache_bytes = bytes;
     storage.reader_bytes = 4 * bytes;  // a filter's input and output, the chunk before, and a copy on its way
   }

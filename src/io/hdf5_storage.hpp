@@ -25,6 +25,7 @@ struct Storage {
   std::vector<hsize_t> sizes;
   std::vector<hsize_t> chunk;  // of a virtual dataset, that of a source
   bool has_all_chunks = true;
+  bool is_gzipped = false;  // as a ChunkInflater takes it
   std::size_t cache_bytes = 0;
   std::size_t reader_bytes = 0;
   bool has_raw_files = false;

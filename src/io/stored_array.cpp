@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "io/interrupt.hpp"
+#include "io/array_reading.hpp"
+#include "io/runs.hpp"
 
 namespace tomobatch {
 namespace {
@@ -19,47 +20,6 @@ auto with_type(ElementType type, Visit visit) {
   (std::make_index_sequence<std::variant_size_v<Any>>());
   return std::visit(visit, kAll.at(static_cast<std::size_t>(type)));
 }
-
-/// Where a box lies in a file: runs of equal length.
-class Runs {
- public:
-  Runs(const StoredArray& box, Index volume) : first_(box.offset_of(volume, {0, 0, 0})) {
-    const std::array<Index, 3> whole = box.whole.value_or(box.sizes);
-    const bool has_whole_lines = box.sizes[0] == whole[0];
-    line_stride_ = whole[0] * box.voxel_bytes();
-    plane_stride_ = line_stride_ * whole[1];
-    runs_in_plane_ = has_whole_lines ? 1 : box.sizes[1];
-    length_ = box.sizes[0] * box.voxel_bytes() * (has_whole_lines ? box.sizes[1] : 1);
-    gap_ = (has_whole_lines ? plane_stride_ : line_stride_) - length_;
-  }
-
-  /// Between most runs.
-  std::size_t gap() const { return gap_; }
-  /// In the file, of a byte of the box.
-  std::uint64_t offset_of(std::size_t byte) const {
-    const std::size_t run = byte / length_;
-    return first_ + run / runs_in_plane_ * plane_stride_ + run % runs_in_plane_ * line_stride_ + byte % length_;
-  }
-
-  /// Calls `visit(file offset, part)` for the parts of a chunk that starts at `byte` of the box.
-  template <class Byte, class Visit>
-  void for_each(std::size_t byte, std::span<Byte> chunk, Visit visit) const {
-    while (!chunk.empty()) {
-      const std::size_t size = gap() == 0 ? chunk.size() : std::min(chunk.size(), length_ - byte % length_);
-      visit(offset_of(byte), chunk.first(size));
-      chunk = chunk.subspan(size);
-      byte += size;
-    }
-  }
-
- private:
-  std::uint64_t first_;
-  std::size_t line_stride_;
-  std::size_t plane_stride_;
-  std::size_t runs_in_plane_;
-  std::size_t length_;
-  std::size_t gap_;
-};
 
 StoredArray slices_of(const StoredArray& array, Range slices) {
   return array.box({{{0, array.extent().columns}, {0, array.extent().lines}, slices}});
@@ -95,86 +55,6 @@ bool is_plain_slab(const StoredArray& array) {
 template <class T>
 ops::Decode<T> decoder(const StoredArray& array, const std::byte* bytes, ops::Strides strides, Index first) {
   return {reinterpret_cast<const T*>(bytes) + first, strides, array.swap_bytes, array.slope, array.intercept};
-}
-
-void read_chunk(ByteSource& source, const Runs& runs, std::size_t byte, std::span<std::byte> chunk) {
-  constexpr std::size_t kSmallGap = 4 << 10;  // the disk delivers whole pages anyway
-  constexpr std::size_t kWindowBytes = 1 << 20;
-  // Reading through small gaps costs less than a call for each run.
-  const bool reads_gaps = runs.gap() > 0 && runs.gap() <= kSmallGap && !source.is_compressed();
-  std::vector<std::pair<std::uint64_t, std::span<std::byte>>> near;
-  std::vector<std::byte> window;
-  const auto end_of_near = [&] { return near.back().first + near.back().second.size(); };
-  const auto read_near = [&] {
-    throw_if_stopped();
-    if (near.size() == 1) {
-      source.read(near[0].first, near[0].second);
-    } else {
-      window.resize(end_of_near() - near[0].first);
-      source.read(near[0].first, window);
-      for (const auto& [offset, part] : near) std::copy_n(&window[offset - near[0].first], part.size(), part.begin());
-    }
-    near.clear();
-  };
-  runs.for_each(byte, chunk, [&](std::uint64_t offset, std::span<std::byte> part) {
-    if (!near.empty() &&
-        (!reads_gaps || offset - end_of_near() > kSmallGap || offset + part.size() - near[0].first > kWindowBytes))
-      read_near();
-    near.emplace_back(offset, part);
-  });
-  if (!near.empty()) read_near();
-}
-
-/// Nothing if the source has no chunks, or if the array gives its values another shape.
-BoxSource* chunks_of(ByteSource& source, const StoredArray& array) {
-  auto* chunks = dynamic_cast<BoxSource*>(&source);
-  return chunks != nullptr && chunks->sizes() == array.whole.value_or(array.sizes) ? chunks : nullptr;
-}
-
-Box stored_box(const StoredArray& array, Index volume) {
-  Box box{volume};
-  for (int axis = 0; axis < 3; ++axis) box.ranges[axis] = {array.corner[axis], array.sizes[axis]};
-  return box;
-}
-
-constexpr Index kCopyBytes = 1 << 20;
-
-/// Cuts a box at the edges of chunks, into parts of about kCopyBytes with lines as long as possible.
-std::array<std::vector<Range>, 3> tiles_of(const StoredArray& array) {
-  std::array<Index, 3> tile{};
-  for (int axis = 0; axis < 3; ++axis) tile[axis] = std::min(array.chunk[axis], array.sizes[axis]);
-  std::array<std::vector<Range>, 3> cuts;
-  for (int axis = 0; axis < 3; ++axis) {
-    const auto bytes = static_cast<Index>(tile[0] * tile[1] * tile[2] * array.voxel_bytes());
-    const Index step = array.chunk[axis] * std::max<Index>(1, kCopyBytes / bytes);
-    tile[axis] = std::min(step, array.sizes[axis]);
-    const Index end = array.corner[axis] + array.sizes[axis];
-    for (Index first = array.corner[axis]; first < end; first = cuts[axis].back().end())
-      cuts[axis].push_back({first, std::min(step - first % array.chunk[axis], end - first)});
-  }
-  return cuts;
-}
-
-/// Decodes each chunk once, however it is shaped.
-void copy_by_tiles(BoxSource& source, const StoredArray& array, Index volume, const StoredArray& plain,
-                   const File& copy) {
-  const auto [columns, lines, planes] = tiles_of(array);
-  std::vector<std::byte> buffer;
-  StoredArray target = plain;
-  target.whole = plain.sizes;
-  for (const Range k : planes) {
-    for (const Range j : lines) {
-      for (const Range i : columns) {
-        target.sizes = {i.count, j.count, k.count};
-        target.corner = {i.first - array.corner[0], j.first - array.corner[1], k.first - array.corner[2]};
-        buffer.resize(i.count * j.count * k.count * array.voxel_bytes());
-        source.read_box({volume, {i, j, k}}, buffer);
-        Runs(target, volume).for_each(0, std::span(buffer), [&](std::uint64_t offset, std::span<std::byte> part) {
-          copy.write(offset, part);
-        });
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -228,25 +108,6 @@ std::unique_ptr<ByteSource> StoredArray::open() const {
   return compressed ? open_bytes(path, end_offset()) : open_plain_bytes(path);
 }
 
-void StoredArray::write_plain_copy(const File& copy, std::uint64_t at) const {
-  const std::unique_ptr<ByteSource> source = open();
-  const StoredArray plain = in_plain_copy(copy.path(), at);
-  const std::uint64_t each = plain_bytes() / volumes;
-  std::vector<std::byte> buffer;
-  for (Index volume = 0; volume < volumes; ++volume) {
-    if (BoxSource* chunks = chunks_of(*source, *this)) {
-      copy_by_tiles(*chunks, *this, volume, plain, copy);
-      continue;
-    }
-    for (const Range part : cut({0, static_cast<Index>(each)}, kCopyBytes)) {
-      buffer.resize(part.count);
-      read_chunk(*source, Runs(*this, volume), part.first, buffer);
-      copy.write(at + volume * each + part.first, buffer);
-    }
-  }
-  source->verify();
-}
-
 StoredArray StoredArray::in_plain_copy(fs::path copy, std::uint64_t at) const {
   return {.path = std::move(copy),
           .offset = at,
@@ -274,18 +135,7 @@ StoredArray StoredArray::box(std::array<Range, 3> kept) const {
 
 RawSlab::RawSlab(Device& device, const StoredArray& array, ByteSource& source, Index volume, Range slices)
     : array_(slices_of(array, slices)), bytes_(device.memory().allocate<std::byte>(array.slab_bytes(slices.count))) {
-  const Runs runs(array_, volume);
-  BoxSource* const chunks = chunks_of(source, array_);
-  device.stream_in(bytes_.get(), array.slab_bytes(slices.count), [&](std::size_t byte, std::span<std::byte> chunk) {
-    if (chunks != nullptr) return chunks->read_part(stored_box(array_, volume), byte, chunk, array.block_bytes);
-    if (array.open_values || source.is_compressed()) return read_chunk(source, runs, byte, chunk);
-    // One thread gets a fraction of what the system's cache can give.
-    constexpr std::size_t kShare = 1 << 20;
-    device.threads().for_each(static_cast<Index>(ceil_div(chunk.size(), kShare)), [&](Index share) {
-      const std::size_t first = share * kShare;
-      read_chunk(source, runs, byte + first, chunk.subspan(first, std::min(kShare, chunk.size() - first)));
-    });
-  });
+  read_to_device(device, array_, source, volume, bytes_.get());
 }
 
 std::vector<Slab> RawSlab::decode(Device& device, Index* overflowed) && {

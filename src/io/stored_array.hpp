@@ -42,6 +42,8 @@ struct StoredArray {
   std::size_t reader_bytes = 0;
   /// And what it may take beside that, where a device asks for a slab in parts.
   std::size_t block_bytes = kUsualBlockBytes;
+  /// What further sources may take, to decode on other threads.
+  std::size_t spare_bytes = 0;
 
   /// How a result stores data of this layout.
   static StoredArray for_result(const Layout& layout, fs::path path, std::uint64_t offset);
@@ -56,7 +58,7 @@ struct StoredArray {
   /// Of its own voxels, without the rest of a larger array.
   std::uint64_t plain_bytes() const { return slab_bytes(extent().slices) * volumes; }
   /// Stores those as they are, and verifies the source.
-  void write_plain_copy(const File& copy, std::uint64_t at) const;
+  void write_plain_copy(const File& copy, std::uint64_t at, ThreadPool* pool = nullptr) const;
   /// The same array in such a copy.
   StoredArray in_plain_copy(fs::path copy, std::uint64_t at) const;
   /// These columns, lines and slices alone.

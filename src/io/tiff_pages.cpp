@@ -76,11 +76,13 @@ class PageBytes final : public ByteSource {
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> to) override {
     std::size_t done = 0;
     while (done < to.size() && offset + done < pages_->order.size() * form_.height * form_.line_bytes()) {
-      if (offset + done < band_offset_ || offset + done >= band_offset_ + band_.size())
+      if (offset + done < band_offset_ || offset + done >= band_offset_ + band_bytes_)
         load_band(static_cast<Index>((offset + done) / form_.line_bytes()));
       const std::size_t within = offset + done - band_offset_;
-      const std::size_t count = std::min(to.size() - done, band_.size() - within);
-      std::copy_n(&band_[within], count, &to[done]);
+      const std::size_t count = std::min(to.size() - done, band_bytes_ - within);
+      if (!plain_offset_) std::copy_n(&band_[within], count, &to[done]);
+      if (plain_offset_ && file_.read_some(*plain_offset_ + within, to.subspan(done, count)) < count)
+        refuse_file(path(), "the file is truncated: it ends before its pages do. Copy it again from its source");
       done += count;
     }
     return done;
@@ -98,11 +100,26 @@ class PageBytes final : public ByteSource {
     const Index first = form_.is_transposed() ? 0 : line_of_all % form_.height / blocking.lines * blocking.lines;
     const Index lines = form_.is_transposed() ? form_.height : std::min(blocking.lines, form_.height - first);
     band_offset_ = (line_of_all / form_.height * form_.height + first) * form_.line_bytes();
-    band_.resize(lines * form_.line_bytes());
+    band_bytes_ = lines * form_.line_bytes();
+    plain_offset_ = plain_offset_of(blocking, first);
+    if (plain_offset_) return;
+    band_.resize(band_bytes_);
     for (const Range part : cut({first, lines}, blocking.lines))
       decode(blocking, part, static_cast<int>(plane % form_.planes()),
              &band_[(part.first - first) * form_.line_bytes()]);
     if (form_.is_transposed()) transpose_band();
+  }
+
+  /// Of a strip that lies in the file as it is wanted. The library would read all of it, often a page, for a few lines.
+  std::optional<std::uint64_t> plain_offset_of(const Blocking& blocking, Index line) {
+    TIFF* file = page_.value().get();
+    if (blocking.is_tiled || !blocking.is_as_wanted || form_.is_transposed() || TIFFIsByteSwapped(file) != 0 ||
+        page_->field<std::uint16_t>(TIFFTAG_COMPRESSION) != COMPRESSION_NONE ||
+        page_->field<std::uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB)
+      return std::nullopt;
+    const std::uint32_t strip = TIFFComputeStrip(file, line, 0);
+    if (TIFFGetStrileByteCount(file, strip) < band_bytes_) return std::nullopt;
+    return TIFFGetStrileOffset(file, strip);
   }
 
   void read_block(const Blocking& blocking, Index column, Range lines, int sample, std::byte* to) {
@@ -149,6 +166,8 @@ class PageBytes final : public ByteSource {
   std::optional<Document> page_;
   std::vector<std::byte> band_;
   std::uint64_t band_offset_ = 0;
+  std::size_t band_bytes_ = 0;
+  std::optional<std::uint64_t> plain_offset_;  // where it lies, in place of `band_`
 };
 
 class RawPageBytes final : public ByteSource {

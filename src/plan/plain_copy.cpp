@@ -27,11 +27,11 @@ std::uint64_t start_of(const ItemPlan& plan, const StoredArray* wanted) {
 
 std::uint64_t plain_copy_bytes(const ItemPlan& plan) { return start_of(plan, nullptr); }
 
-void make_plain_copy(const ItemPlan& plan, const fs::path& copy) {
+void make_plain_copy(const ItemPlan& plan, const fs::path& copy, ThreadPool& threads) {
   if (plain_copy_bytes(plan) == 0) return;
   const File partial(fs::path(copy) += ".partial", File::Mode::create);
   for (const StoredArray* array : arrays_read_by(plan)) {
-    if (array->compressed) array->write_plain_copy(partial, start_of(plan, array));
+    if (array->compressed) array->write_plain_copy(partial, start_of(plan, array), &threads);
   }
   plan.require_same_input(true);
   publish_file(partial.path(), copy);

@@ -8,7 +8,7 @@ namespace tomobatch {
 /// Zero if nothing is compressed.
 std::uint64_t plain_copy_bytes(const ItemPlan& plan);
 /// It has its name only once all checksums have passed.
-void make_plain_copy(const ItemPlan& plan, const fs::path& copy);
+void make_plain_copy(const ItemPlan& plan, const fs::path& copy, ThreadPool& threads);
 /// Where slabs find the plan's input, or the array of one of its stages' sides.
 StoredArray for_slabs(const ItemPlan& plan, const StoredArray& array, const fs::path& copy);
 /// The host memory that decoding takes.

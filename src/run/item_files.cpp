@@ -58,14 +58,14 @@ void remove_work_files(const OutputPaths& paths, const Item& item) {
 
 }  // namespace
 
-ResultOffsets prepare_item(const Planner& planner, const Item& item, const ItemPlan& plan, const std::string& device) {
+ResultOffsets prepare_item(const Planner& planner, const Item& item, const ItemPlan& plan, Device& device) {
   const OutputPaths& paths = planner.paths();
   // An old journal must go first: it would vouch for files that are no longer its own.
   remove_tree(paths.journal(item));
   make_folders(paths.folder(item));
   remove_work_files(paths, item);
   try {
-    make_plain_copy(plan, paths.inflated(item));
+    make_plain_copy(plan, paths.inflated(item), device.threads());
     for (const ItemPlan::WorkFile& file : plan.work_files()) {
       const File scratch(paths.work_file(item, file), File::Mode::create);
       scratch.resize(file.bytes);
@@ -73,7 +73,7 @@ ResultOffsets prepare_item(const Planner& planner, const Item& item, const ItemP
       scratch.sync();
     }
     ItemExports(paths, item, plan, true).prepare();
-    ResultOffsets offsets = create_result(paths.partial(item), planner.result_header(item, plan, device));
+    ResultOffsets offsets = create_result(paths.partial(item), planner.result_header(item, plan, device.name()));
     const File partial(paths.partial(item), File::Mode::write);
     partial.reserve();
     partial.sync();
@@ -92,14 +92,13 @@ fs::path sealed_path(const Planner& planner, const Item& item, const fs::path& p
 }
 
 void seal_result(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, const fs::path& partial,
-                 const Findings& findings, Device& device) {
+                 const Findings& findings, Device& device, std::size_t spare_bytes) {
   const Item& item = assignment.item;
   ResultTotals totals = totals_of(plan, findings);
   for (const auto& warnings : {plan.warnings, plan.variant->job.warnings})
     totals.warnings.insert(totals.warnings.end(), warnings.begin(), warnings.end());
   finish_result(partial, totals);
-  // Two items may be sealed at once, beside the slabs under way.
-  const Compressors compressors{device.threads(), planner.job().memory_cap("host_memory").value_or(SIZE_MAX) / 8};
+  const Compressors compressors{device.threads(), spare_bytes};
   const ItemExports exports = exports_of(planner, assignment, plan);
   exports.seal(findings, compressors);
   const InputFile data = plan.keeps_data ? open_hdf5_dataset(partial, "data") : exports.last_staged(findings);
@@ -125,11 +124,12 @@ void name_result(const Planner& planner, const Assignment& assignment, const Ite
   remove_tree(paths.folder(item));
 }
 
-void publish_item(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, Device& device) {
+void publish_item(const Planner& planner, const Assignment& assignment, const ItemPlan& plan, Device& device,
+                  std::size_t spare_bytes) {
   const Item& item = assignment.item;
   plan.require_same_input(true);
   const fs::path partial = planner.paths().partial(item);
-  seal_result(planner, assignment, plan, partial, assignment.findings, device);
+  seal_result(planner, assignment, plan, partial, assignment.findings, device, spare_bytes);
   const fs::path sealed = sealed_path(planner, item, partial);
   File(sealed, File::Mode::write).sync();
   name_result(planner, assignment, plan, sealed);

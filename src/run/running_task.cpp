@@ -1,18 +1,21 @@
 #include "run/running_task.hpp"
 
 #include <set>
-#include <thread>
 
-#include "core/channel.hpp"
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
 #include "io/interrupt.hpp"
+#include "plan/plain_copy.hpp"
 #include "plan/recipe.hpp"
 #include "run/item_files.hpp"
 #include "run/split_run.hpp"
 
 namespace tomobatch {
 namespace {
+
+// Host memory that any item takes meanwhile: for gzip and small gaps, and for its pictures.
+constexpr std::size_t kReadingBytes = 2 << 20;
+constexpr std::size_t kSealingBytes = 8 << 20;
 
 /// Must be called while an exception is being handled.
 void record_failure(Outcome& outcome) {
@@ -32,18 +35,38 @@ void record_failure(Outcome& outcome) {
 }  // namespace
 
 template <class Action>
-double RunningTask::for_each_sound(Action action) {
+double RunningTask::for_each_sound(Action action, Index at_once) {
   const Stopwatch stopwatch;
+  std::vector<Running*> sound;
   for (Running& running : running_) {
-    if (!running.is_sound()) continue;
-    try {
-      action(running);
-    } catch (const std::exception&) {
-      record_failure(running.outcome);
-      running.groups.clear();
-    }
+    if (running.is_sound()) sound.push_back(&running);
   }
+  std::atomic<std::size_t> next = 0;
+  device_.threads().for_each(at_once, [&](Index /*thread*/) {
+    for (std::size_t place = next++; place < sound.size(); place = next++) {
+      try {
+        device_.attach_thread();
+        action(*sound[place]);
+      } catch (const std::exception&) {
+        record_failure(sound[place]->outcome);
+        sound[place]->groups.clear();
+      }
+    }
+  });
   return stopwatch.seconds();
+}
+
+std::size_t RunningTask::spare_bytes() const {
+  constexpr std::size_t kShare = 32;  // of the memory, for each of the reader, the writer and the chores
+  const Budget& budget = machine_.budget;
+  if (device_.kind() == DeviceKind::gpu) return budget.host_bytes / kShare;
+  const std::size_t planned = running_.front().assignment.is_chore() ? 0 : footprint().overlapped();
+  return std::min(budget.bytes / kShare, (budget.bytes - std::min(planned, budget.bytes)) / 3);
+}
+
+Index RunningTask::items_at_once(std::size_t bytes) const {
+  return std::min<Index>(
+      {std::ssize(running_), device_.threads().size(), static_cast<Index>(1 + spare_bytes() / bytes)});
 }
 
 RunningTask::RunningTask(Task task, const Planner& planner, const Machine& machine, Device& device)
@@ -102,7 +125,19 @@ Footprint RunningTask::footprint() const {
 
 double RunningTask::load() {
   if (is_split()) return 0;
-  const double seconds = for_each_sound([&](Running& running) { load_item(running); });
+  std::size_t each = kReadingBytes;
+  for (const Running& running : running_) {
+    const StoredArray& input = running.plan.input.array;
+    const std::size_t block = input.open_values ? std::min<std::size_t>(input.block_bytes, input.plain_bytes()) : 0;
+    if (running.is_sound()) each = std::max(each, kReadingBytes + reader_bytes(running.plan) + block);
+  }
+  const Index at_once = items_at_once(each);
+  const std::size_t spare = (spare_bytes() - (at_once - 1) * each) / at_once;
+  const auto load_sharing = [&](Running& running) {
+    running.plan.input.array.spare_bytes = spare;
+    load_item(running);
+  };
+  const double seconds = for_each_sound(load_sharing, at_once);
   try {
     planner_.require_same_side_files();
   } catch (const std::exception&) {
@@ -179,47 +214,18 @@ void RunningTask::run_stages(RunContext& context) {
     context.forget_solvers();
 }
 
-void RunningTask::write_whole_item(Running& running) {
+void RunningTask::write_whole_item(Running& running, std::size_t spare_bytes) {
   const Item& item = running.assignment.item;
   const fs::path partial = planner_.paths().temporary(item.name);
   const Stopwatch stopwatch;
   const ResultOffsets offsets = create_result(partial, planner_.result_header(item, running.plan, device_.name()));
   for (RunningGroup& group : running.groups) group.write(partial, offsets);
   running.groups.clear();
-  running.outcome.record.findings.seconds += stopwatch.seconds();
-}
-
-void RunningTask::seal_whole_item(Running& running) const {
-  try {
-    Findings& findings = running.outcome.record.findings;
-    const fs::path partial = planner_.paths().temporary(running.assignment.item.name);
-    running.outcome.warnings = findings.notes;
-    seal_result(planner_, running.assignment, running.plan, partial, findings, device_);
-    findings = {.seconds = findings.seconds};
-  } catch (const std::exception&) {
-    record_failure(running.outcome);
-  }
-}
-
-double RunningTask::write_whole_items() {
-  // Drawing an item's pictures takes as long as writing it, so others do that while the next is written.
-  constexpr std::size_t kSealers = 2;
-  const Stopwatch stopwatch;
-  {
-    Channel<Running*> written;
-    std::vector<std::jthread> sealers;
-    const auto seal = [&] {
-      while (const std::optional<Running*> running = written.pop()) seal_whole_item(**running);
-    };
-    while (sealers.size() < std::min(kSealers, running_.size() - 1)) sealers.emplace_back(seal);
-    for_each_sound([&](Running& running) {
-      write_whole_item(running);
-      written.push(&running);
-    });
-    written.close();
-    seal();
-  }
-  return stopwatch.seconds();
+  Findings& findings = running.outcome.record.findings;
+  findings.seconds += stopwatch.seconds();
+  running.outcome.warnings = findings.notes;
+  seal_result(planner_, running.assignment, running.plan, partial, findings, device_, spare_bytes);
+  findings = {.seconds = findings.seconds};
 }
 
 double RunningTask::write() {
@@ -240,8 +246,10 @@ double RunningTask::write() {
   const auto sealed = [&](const Running& running) {
     return sealed_path(planner_, running.assignment.item, paths.temporary(running.assignment.item.name));
   };
-  double seconds = write_whole_items();
-  seconds += for_each_sound([&](Running& running) { File(sealed(running), File::Mode::write).sync(); });
+  const Index at_once = items_at_once(kSealingBytes);
+  const std::size_t spare = (spare_bytes() - (at_once - 1) * kSealingBytes) / at_once;
+  double seconds = for_each_sound([&](Running& running) { write_whole_item(running, spare); }, at_once);
+  seconds += for_each_sound([&](Running& running) { File(sealed(running), File::Mode::write).sync(); }, at_once);
   seconds += for_each_sound(
       [&](Running& running) { name_result(planner_, running.assignment, running.plan, sealed(running)); });
   return seconds + for_each_sound([&](Running& running) {
@@ -254,10 +262,11 @@ double RunningTask::do_chore() {
   return for_each_sound([&](Running& running) {
     const Assignment& chore = running.assignment;
     if (chore.kind == Assignment::Kind::prepare) {
-      running.outcome.offsets = prepare_item(planner_, chore.item, running.plan, device_.name());
+      running.plan.input.array.spare_bytes = spare_bytes();
+      running.outcome.offsets = prepare_item(planner_, chore.item, running.plan, device_);
     } else {
       running.outcome.warnings = chore.findings.notes;
-      publish_item(planner_, chore, running.plan, device_);
+      publish_item(planner_, chore, running.plan, device_, spare_bytes());
       running.outcome.record.findings.seconds = chore.findings.seconds;
     }
   });

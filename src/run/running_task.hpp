@@ -9,8 +9,8 @@
 
 namespace tomobatch {
 
-/// A task on its way through a rank: loaded, computed and written, each by another thread. None throws. What
-/// goes wrong ends up in the outcome of the assignment it belongs to, which is then passed over.
+/// A task on its way through a rank: loaded, computed and written, each by another thread, which shares its items out.
+/// None throws. What goes wrong ends up in the outcome of the assignment it belongs to, which is then passed over.
 class RunningTask {
  public:
   /// Plans the items.
@@ -41,8 +41,13 @@ class RunningTask {
     bool is_sound() const { return outcome.state == Outcome::State::done; }
   };
 
+  /// On up to `at_once` of the rank's threads.
   template <class Action>
-  double for_each_sound(Action action);
+  double for_each_sound(Action action, Index at_once = 1);
+  /// Host memory for the buffers of further threads, while the task is read or written.
+  std::size_t spare_bytes() const;
+  /// How many of the items can be at hand together, if each takes this much of that.
+  Index items_at_once(std::size_t bytes) const;
   void charge(double seconds);
   static void require_same_recipe(const Running& running);
 
@@ -50,9 +55,7 @@ class RunningTask {
   bool is_split() const { return running_.front().assignment.share.split_ranks > 0; }
   void compute_split(RunContext& context, Ranks& ranks);
   void run_stages(RunContext& context);
-  void write_whole_item(Running& running);
-  void seal_whole_item(Running& running) const;
-  double write_whole_items();
+  void write_whole_item(Running& running, std::size_t spare_bytes);
 
   const Planner& planner_;
   const Machine& machine_;

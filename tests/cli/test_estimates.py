@@ -150,7 +150,10 @@ def test_decimal_commas_are_not_taken_for_such_a_column(work, fractions):
     assert "decimal comma" in work.run(status=2)
 
 
-@pytest.mark.parametrize(("columns", "angles", "size"), [(30, 531, 5), (700, 7, 101), (150, 140, 255)])
+@pytest.mark.parametrize(
+    ("columns", "angles", "size"),
+    [(30, 531, 5), (9, 1800, 3), (5, 3000, 3), (4, 9000, 3), (3, 11000, 3), (700, 7, 101), (150, 140, 255)],
+)
 def test_rings_of_many_angles_or_wide_windows_get_the_same_medians(both, columns, angles, size):
     scan = np.round(20 * random_array(columns, 2, angles) - 5)  # with many ties, and zeros of both signs
     both.save("scan.nii", scan)

@@ -84,10 +84,20 @@ def test_layers_are_as_exact_as_josephs_projector(both, half_angle):
     assert ("cone in layers" if half_angle < 20 else "plain upright cone") in log
 
 
-@pytest.mark.parametrize("stage", ["project", "fbp"])
-def test_one_projection_in_layers_keeps_its_bits_in_any_slabs_and_memory(both, stage):
-    both.save("in.nii", random_array(N, N, N if stage == "project" else 40))
-    both.job("in.nii", [stage], {**geometries(both, 14, 40)[0], "center": 40.3, "center_row": 30.1})
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        ["project"],
+        [{"project": {"precision": "mixed"}}],
+        ["fbp"],
+        [{"normalize": {"flats": "flat.nii", "darks": 0.01}}, "minus_log", "fbp"],
+    ],
+    ids=["project", "project in halves", "fbp", "fbp of counts"],
+)
+def test_one_projection_in_layers_keeps_its_bits_and_warnings_in_any_slabs_and_memory(both, pipeline):
+    both.save("in.nii", random_array(N, N, 40 if "fbp" in pipeline else N) * np.logspace(0, -2, N, dtype="f4")[:, None])
+    both.save("flat.nii", random_array(N, N, 1))
+    both.job("in.nii", pipeline, {**geometries(both, 14, 40)[0], "center": 40.3, "center_row": 30.1})
     both.run_whole_and_split(37, ranks=2)
     tight = ["--set", f"resources.{'gpu' if both.device == 'gpu' else 'host'}_memory=3200KiB"]
     assert "read in parts" in tomobatch(
@@ -95,6 +105,28 @@ def test_one_projection_in_layers_keeps_its_bits_in_any_slabs_and_memory(both, s
     )
     both.run(*tight, into="tight")
     assert both.results("tight") == both.results()
+
+
+def test_one_wild_value_does_not_round_the_other_slices_of_an_fdk_away(both):
+    circle, _, vectors = geometries(both, 14, 40)
+    scan = exact_projections(vectors)
+    both.save("clean.nii", scan)
+    scan[40, 2, 7] = 1e15
+    both.save("wild.nii", scan)
+    both.job("*.nii", ["fbp"], circle)
+    both.run()
+    assert relative_error(both.data("wild")[..., N // 2 :], both.data("clean")[..., N // 2 :]) < 2e-3
+
+
+@pytest.mark.parametrize("beam", ["parallel", "cone"])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_project_in_halves_is_close_to_float32_in_any_unit(both, beam, unit):
+    both.save("body.nii", phantom() * np.float32(unit))
+    geometry = geometries(both, 14, 40)[0] if beam == "cone" else {"angles": {"stop": 180, "count": 40}}
+    exact = result_of(both, "body", "project", geometry, "exact")[1]
+    rounded = result_of(both, "body", {"project": {"precision": "mixed"}}, geometry, "rounded")[1]
+    assert relative_error(rounded / unit, exact / unit) < 1e-3
+    assert (rounded == exact).all() == (both.device == "cpu")
 
 
 @pytest.mark.parametrize(

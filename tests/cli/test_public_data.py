@@ -125,6 +125,43 @@ def test_the_centre_of_a_measured_scan_is_found(both, public_data, scan, center,
     assert found == pytest.approx(center, abs=0.5)
 
 
+@pytest.mark.parametrize(("scan", "center"), [("tooth", 295.89), ("diamond", 85.85)])
+def test_fbp_of_a_measured_scan_matches_its_formula_in_double(both, public_data, scan, center):
+    """Filtered lines cancel heavily, which is where halves could fail."""
+    corrected_scan(both, public_data / scan, [{"save": {"name": "lines"}}, "fbp"], center)
+    both.run()
+    lines = both.data("projections", dataset="lines")
+    row, columns = lines.shape[1] // 2, len(lines)
+    angles = np.radians(np.loadtxt(public_data / scan / "angles.txt"))
+    folded = np.sort(angles % np.pi)
+    gaps = np.diff(folded, append=folded[0] + np.pi)
+    shares = np.empty_like(angles)
+    shares[np.argsort(angles % np.pi)] = (gaps + np.roll(gaps, 1)) / 2
+    distances = np.arange(-2 * columns, 2 * columns + 1)
+    ramp = np.sinc(distances) / 2 - np.sinc(distances / 2) ** 2 / 4
+    x, y = np.meshgrid(*[np.arange(columns) - (columns - 1) / 2] * 2, indexing="ij")
+    expected = 0
+    for angle, share, line in zip(angles, shares, lines[:, row].T, strict=True):
+        filtered = np.convolve(line, ramp)
+        places = center + x * np.cos(angle) + y * np.sin(angle) + 2 * columns
+        expected = expected + share * np.interp(places, np.arange(len(filtered)), filtered)
+    inside = inscribed_circle(columns)
+    error = relative_error(both.data("projections")[..., row][inside], expected[inside])
+    print(f"fbp of {scan} on the {both.device}: {error:.1e}")
+    assert error < 2e-3
+
+
+def test_fdk_of_a_measured_scan_loses_little_in_halves(both, public_data):
+    recipe = yaml.safe_load((ROOT / "jobs/cone_beam.yaml").read_text())
+    geometry = {**recipe["geometry"], "center": 75.07}
+    both.job(str(public_data / "lab-cone/projections.nii.gz"), [*recipe["pipeline"][:2], "fbp"], geometry)
+    both.run()
+    both.run("--set", "fbp.precision=float32", into="exact")
+    error = relative_error(both.data("projections"), both.data("projections", "exact"))
+    print(f"fbp of lab-cone on the {both.device}: {error:.1e}")
+    assert error < 1e-3
+
+
 def test_a_scanners_own_files_give_what_their_nifti_does(work, public_data):
     solve = [{"sirt": {"iterations": 3}}]
     corrected_scan(work, public_data / "tooth", solve, 295.89)

@@ -131,8 +131,9 @@ def test_a_list_of_centres_gives_a_slice_of_the_middle_row_for_each(both):
     both.run_whole_and_split(2)
     assert both.attributes("scan", "/")["center"].tolist() == [13, 14.5, 16]
     both.run("--set", "geometry.center=16", into="one")
-    np.testing.assert_array_equal(both.data("scan")[..., 2], both.data("scan", "one")[..., 2])
-    np.testing.assert_array_equal(*(both.data("scan", name, "residual")[:, 2] for name in ["out", "one"]))
+    rounding = 1e-3 if both.device == "gpu" else 0  # where a trial takes the kernel for one slice
+    for dataset in ["data", "residual"]:
+        assert relative_error(*(both.data("scan", name, dataset)[..., 2] for name in ["out", "one"])) <= rounding
 
 
 def test_stripes_are_removed_as_the_paper_says(both):

@@ -33,7 +33,7 @@ class ConeTest : public OnEachBackend {
     const auto projection = projector->open(std::array{4.0F});
     for (int subset = 0; subset < setup.subsets; ++subset) {
       projection->load_volume(volume.field(), Field::uniform(1));
-      projection->forward(subset, {.integrals = forward.values});
+      if (!setup.interpolates()) projection->forward(subset, {.integrals = forward.values});
       projection->load_rays(subset, rays.field(), Field::uniform(0));
       projection->backward(subset, {.volume = backward.values});
     }
@@ -41,7 +41,7 @@ class ConeTest : public OnEachBackend {
   }
 
   static ProjectorSetup for_fdk(const Scan& scan) {
-    return {scan, 1, Precision::float32, false, BackProjector::interpolating};
+    return {scan, 1, precision(), false, BackProjector::interpolating};
   }
 
   void expect_reference(const Scan& scan, int subsets = 1) {
@@ -108,8 +108,20 @@ TEST_P(ConeTest, LayersInterpolateSmoothRaysAsThePlainProjectorDoes) {
     y[ray] = (1.5 + std::sin(cell)) * (1 + 0.5 * std::sin(0.1 * row));
   }
   const Products got = products_of(for_fdk(scan), Vector(scan.volume_extent(1).voxels()), y);
-  EXPECT_EQ(got.projector, "cone in layers");
+  EXPECT_EQ(got.projector, on_tensor_cores() ? "cone in layers, on tensor cores" : "cone in layers");
   EXPECT_LT(relative_error(got.backward, ConeReference{scan}.interpolated(y)), 2e-3);
+}
+
+TEST_P(ConeTest, LayersInterpolateInHalvesAsInFloat32) {
+  if (!on_tensor_cores()) GTEST_SKIP() << "no halves";
+  for (const auto& [name, scan] : layered_scans()) {
+    const Vector x(scan.volume_extent(1).voxels());
+    const Vector y = random_vector(scan.ray_extent(1).voxels(), -1, 1);
+    ProjectorSetup exact = for_fdk(scan);
+    exact.precision = Precision::float32;
+    EXPECT_LT(relative_error(products_of(for_fdk(scan), x, y).backward, products_of(exact, x, y).backward), tolerance())
+        << name;
+  }
 }
 
 TEST_P(ConeTest, LayersTakeTheStepOfEachVoxel) {
