@@ -79,8 +79,7 @@ class Bench:
         pipeline: list[object],
         ranks: int = 1,
         geometry: object = None,
-        *,
-        data: bool = True,
+        output: dict[str, object] | None = None,
         **resources: int,
     ) -> Run:
         """Times a whole run, from the start of the process to its end."""
@@ -89,7 +88,7 @@ class Bench:
             "input": {"files": str(files)},
             "geometry": geometry or {"angles": {"start": 0, "stop": 180}},
             "pipeline": pipeline,
-            "output": {"directory": "out", **({} if data else {"data": False})},
+            "output": {"directory": "out", **(output or {})},
             "resources": {"device": self.device, **resources},
         }
         (self.folder / "job.yaml").write_text(yaml.safe_dump(job))

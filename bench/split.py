@@ -41,7 +41,7 @@ class Runs:
 
     def run(self, name: str, solver: object, ranks: int = 1, **resources: int) -> Run:
         pipeline = [{"normalize": {"flats": "flat.nii"}}, "minus_log", solver]
-        run = self.bench.run(self.scan, pipeline, ranks, self.geometry, **resources)
+        run = self.bench.run(self.scan, pipeline, ranks, self.geometry, None, **resources)
         with h5py.File(self.bench.folder / "out/scan.h5") as result:
             sample = result["data"][:: max(1, len(result["data"]) // 32)]
         self.first = sample if self.first is None else self.first

@@ -50,7 +50,7 @@ class Jobs:
         return path
 
     def to_slices(self, name: str, stages: list[object], geometry: object = None) -> None:
-        show(name, self.bench.run(self.scan, [*CORRECT, *stages, TO_SLICES], geometry=geometry, data=False))
+        show(name, self.bench.run(self.scan, [*CORRECT, *stages, TO_SLICES], 1, geometry, {"data": False}))
 
     def fbp(self) -> None:
         self.to_slices("fbp to TIFF slices", ["fbp"])

@@ -13,6 +13,7 @@ constexpr Index kFullGroup = 64;              // slices that share a weight
 constexpr Index kGroupPair = 2 * kFullGroup;  // those that do so on Hopper
 constexpr Index kSmallGroup = 16;
 constexpr Index kMostSlices = 4096;
+constexpr Index kOverlappingSlab = 512;
 
 Index next_smaller(Index slices) {
   const Index step = slices > kFullGroup ? kFullGroup : slices > kSmallGroup ? kSmallGroup : 1;
@@ -47,9 +48,16 @@ bool couples_slices(const ItemPlan& plan, const Pass& pass) {
   return scan != nullptr && scan->couples_slices();
 }
 
-/// Enough to keep the device busy, over all pieces. Where slices are coupled slabs overlap, so fewer and larger ones
-/// are better.
+/// Where slices are coupled slabs overlap, so fewer and larger ones are better. But a GPU should not wait while all of
+/// a large volume is read and written.
+bool is_worth_overlaps(const ItemPlan& plan, const Pass& pass, const DeviceModel& model) {
+  return model.kind == DeviceKind::gpu && couples_slices(plan, pass) &&
+         plan.overlapping_traits(pass).flow == Stage::Flow::overlapping && plan.slices_of(pass) > 2 * kOverlappingSlab;
+}
+
+/// Enough to keep the device busy, over all pieces.
 Index wanted_slices(const ItemPlan& plan, const Pass& pass, const DeviceModel& model) {
+  if (is_worth_overlaps(plan, pass, model)) return kOverlappingSlab;
   if (couples_slices(plan, pass)) return std::numeric_limits<int>::max();
   const bool projects = scan_in(plan, pass) != nullptr;
   const auto slice_bytes = [&](int stage) { return plan.layout_before(stage).extent.with_slices(1).bytes(); };
@@ -101,7 +109,8 @@ Footprint footprint_of(const ItemPlan& plan, const DeviceModel& model, const Pas
       sides += side->array.extent().with_slices(side_slices).bytes() + pieces * following;
     }
     copies += runs && plan.is_copied(index) ? floats(index) : 0;
-    const bool is_trimmed = runs && stage.needs({0, made}).count < counts[index] && plan.is_all_passes(pass);
+    const bool is_trimmed = runs && stage.needs({0, made}).count < counts[index] && plan.is_all_passes(pass) &&
+                            slices == plan.slices_of(pass);
     // To gather, a solver takes no more than two sinograms.
     const std::size_t working =
         !runs && stage.traits().scan != nullptr
@@ -153,6 +162,7 @@ Index slab_limit(const ItemPlan& plan, const Pass& pass, const DeviceModel& mode
 
 Index whole_limit(const ItemPlan& plan, const DeviceModel& model, std::size_t budget) {
   const Pass pass = plan.all_passes();
+  if (std::ranges::any_of(plan.passes, [&](const Pass& own) { return is_worth_overlaps(plan, own, model); })) return 0;
   const Index each = widest_slab(plan) * plan.group_pieces();
   Index groups = couples_slices(plan, pass) ? 1 : wanted_slices(plan, pass, model) / each;
   while (groups > 0 &&

@@ -14,6 +14,9 @@ struct Pass {
   /// The one stage, if any, whose slabs overlap. Only that one can be split.
   std::optional<int> overlapping;
   int round = 0;  // that it gathers
+  /// Slabs that overlap would count some voxels twice. So the warnings of the stages before the overlapping one may
+  /// come from the pass that gathers for it, and not from its own.
+  enum class Warnings { own, in_advance, given } warnings = Warnings::own;
 
   // The parts of such a pass.
   Pass head() const { return {first_stage, overlapping.value(), false}; }

@@ -14,7 +14,9 @@ namespace {
 /// Stands in for a crop or a turn that the reader has done.
 class Unchanged final : public Stage {
  public:
-  explicit Unchanged(Layout layout) : Stage(std::move(layout)) { traits_.may_repeat = true; }
+  explicit Unchanged(Layout layout) : Stage(std::move(layout)) {
+    traits_.may_repeat = traits_.keeps_lines_apart = true;
+  }
   void run(RunContext& /*context*/, std::span<Piece* const> /*pieces*/) const override {}
 };
 

@@ -6,7 +6,7 @@ namespace tomobatch {
 namespace {
 
 // Part of every checksum. Raise it when records, passes or scratch files change, and old work then starts over.
-constexpr const char* kVersion = "tomobatch journal 3";
+constexpr const char* kVersion = "tomobatch journal 4";
 constexpr std::size_t kChecksumBytes = 16;
 
 std::string checksum_of(const std::string& payload) { return hash_of(kVersion + payload); }

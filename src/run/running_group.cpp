@@ -64,6 +64,13 @@ RunningGroup::RunningGroup(Device& device, const OutputPaths& paths, const ItemP
   report_overflow(pass_.first_stage - 1);
 }
 
+RunningGroup::RunningGroup(Device& device, const OutputPaths& paths, const ItemPlan& plan, const Assignment& assignment,
+                           Slab lines, Range slices)
+    : RunningGroup(device, paths, plan, assignment, assignment.share.groups.first,
+                   assignment.share.pass_in(plan).head(), slices) {
+  pieces_[0].data = std::move(lines);
+}
+
 Range RunningGroup::served_by(const Side& side, int stage) const {
   if (stage == pass_.end_stage) return ranges_[stage];
   return side.follows_output ? ranges_[stage + 1] : plan_.stages[stage]->needs(ranges_[stage + 1]);
@@ -163,6 +170,7 @@ void RunningGroup::enter(int index) {
   const Range needed = stage.needs(ranges_[index + 1]);
   for (Piece& piece : pieces_) {
     piece.wanted = ranges_[index + 1];
+    if (pass_.warnings == Pass::Warnings::given && index == pass_.overlapping) piece.notes.clear();
     if (piece.slices != needed)
       piece.data = copy_of(device_, piece.data.slices({needed.first - piece.slices.first, needed.count}));
     piece.slices = needed;
@@ -224,6 +232,9 @@ void RunningGroup::finish(SlabRecord& record) {
     brief(end);
     give_sides(end);
     record.tally.merge(gather(end));
+  }
+  if (pass_.warnings == Pass::Warnings::in_advance) {
+    for (const Piece& piece : pieces_) record.findings.merge({.notes = piece.notes});
   }
   // A pass that stores nothing is followed by one that runs the same stages, and reports on them then.
   if (!pass_.stores) return pieces_.clear();

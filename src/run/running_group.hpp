@@ -17,6 +17,9 @@ class RunningGroup {
   /// For slices that a split stage has made elsewhere. It takes over what `made` has noted.
   RunningGroup(Device& device, const OutputPaths& paths, const ItemPlan& plan, const Assignment& assignment,
                Piece& made, Slab data, Range slices);
+  /// For some lines of a split's input, which have been read already.
+  RunningGroup(Device& device, const OutputPaths& paths, const ItemPlan& plan, const Assignment& assignment, Slab lines,
+               Range slices);
   RunningGroup(const RunningGroup&) = delete;
   RunningGroup& operator=(const RunningGroup&) = delete;
 

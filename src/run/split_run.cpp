@@ -27,6 +27,17 @@ void run_split_pass(RunContext& context, Team& team, const Planner& planner, con
     return std::move(own.data);
   };
 
+  const SplitLimits limits = split_limits(plan, pass, machine.model, machine.budget, most_slab_slices(planner.job()));
+  const auto run_head = [&](const SlabView& lines, Range rows) {
+    if (pass.first_stage == pass.overlapping) return;
+    for (const Range part : cut(rows, limits.input.slices)) {
+      const SlabView own = lines.slices(part.within(rows));
+      RunningGroup group(context.device, paths, plan, assignment, copy_of(context.device, own), part);
+      group.run(context);
+      context.device.apply(own, ops::Assign{group.pieces()[0]->data.field()});
+    }
+  };
+
   std::set<fs::path> written;
   const auto emit = [&](Slab output, Range slices) {
     // What is finished is written, also after a request to stop.
@@ -41,9 +52,7 @@ void run_split_pass(RunContext& context, Team& team, const Planner& planner, con
   };
   const std::string spill_name = fmt::format("{}//spill {} {}", assignment.item.name, piece.volume, team.rank());
   plan.overlapping_traits(pass).splittable->run_split(
-      context, piece,
-      {input, team, split_limits(plan, pass, machine.model, machine.budget, most_slab_slices(planner.job())),
-       paths.temporary(spill_name), read_rows, emit});
+      context, piece, {input, team, limits, paths.temporary(spill_name), read_rows, run_head, emit});
   for (const fs::path& path : written) File(path, File::Mode::write).sync();
 
   context.device.stop().defer(true);

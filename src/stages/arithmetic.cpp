@@ -38,6 +38,7 @@ class Multiply final : public Stage {
     traits_.may_overflow = context.settings.name();
     traits_.sides.push_back(context.side_file("by", output()));
     if (!traits().sides[0]) factors_.emplace(context, "by");
+    traits_.keeps_lines_apart = factors_.has_value();
   }
 
   void run(RunContext& context, std::span<Piece* const> pieces) const override {

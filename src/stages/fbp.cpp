@@ -26,7 +26,7 @@ class FbpStage final : public Reconstruction, Splittable {
         pad_(context.settings.integer("pad")),
         precision_(precision_of(context.settings)) {
     warn_of_fbp_limits(scan(), context.settings.place("filter"), context.warnings);
-    if (scan().couples_slices()) traits_.splittable = this, traits_.rounds = 1;
+    if (scan().couples_slices()) traits_.splittable = this, traits_.rounds = 1, traits_.reads_lines = true;
     traits_.kept_bytes = Fbp::kept_bytes(setup_for(scan()));
     traits_.work_per_slice = Work::of(scan(), 2 * updates_per_slice());
   }
@@ -78,7 +78,7 @@ class FbpStage final : public Reconstruction, Splittable {
   std::size_t split_bytes(const SplitLimits& limits, Index slices) const {
     const ReadPatches patches(setup_for(scan()), slices);
     return output().extent.with_slices(slices).bytes() +
-           std::max(limits.output.bytes, patches.bytes(patches.least(least_rows(slices))));
+           std::max(limits.output.bytes, limits.input.bytes + patches.bytes(patches.least(least_rows(slices))));
   }
 
   std::optional<Split> plan_split(const DeviceModel& /*model*/, const SplitLimits& limits, int ranks) const override {
@@ -97,11 +97,13 @@ class FbpStage final : public Reconstruction, Splittable {
     const Slab volume = device.make_slab(output().extent.with_slices(piece.wanted.count), Field::uniform(0));
     const Index rows = rows_for(piece.wanted).count;
     const ReadPatches patches(setup, piece.wanted.count);
-    const PatchSize size =
-        patches.largest(rows, !scan().poses.empty(), task.limits.memory.device - volume.extent.bytes())
-            .value_or(patches.least(least_rows(piece.wanted.count)));
+    const PatchSize size = patches
+                               .largest(rows, !scan().poses.empty(),
+                                        task.limits.memory.device - volume.extent.bytes() - task.limits.input.bytes)
+                               .value_or(patches.least(least_rows(piece.wanted.count)));
     const auto read = [&](std::span<const int> lines, Range own_rows) {
       Slab measured = read_lines(device, task.input, piece.volume, lines, own_rows);
+      task.run_head(measured, own_rows);
       note_gaps(device, measured, piece);
       return measured;
     };

@@ -6,7 +6,9 @@ namespace {
 class MinusLog final : public Stage {
  public:
   explicit MinusLog(const PlanContext& context)
-      : Stage(context.input), floor_(static_cast<float>(context.settings.number("floor"))) {}
+      : Stage(context.input), floor_(static_cast<float>(context.settings.number("floor"))) {
+    traits_.keeps_lines_apart = true;
+  }
 
   void run(RunContext& context, std::span<Piece* const> pieces) const override {
     for (Piece* piece : pieces)

@@ -22,6 +22,7 @@ class Normalize final : public Stage {
         flat_level_(static_cast<float>(context.settings.optional_number("flats").value_or(NAN))),
         dark_level_(static_cast<float>(context.settings.optional_number("darks").value_or(0))) {
     traits_.may_overflow = context.settings.name();
+    traits_.keeps_lines_apart = true;
     traits_.sides.push_back(context.frames("flats", context.item.flats));
     traits_.sides.push_back(context.frames("darks", context.item.darks));
     if (!traits().sides[0] && std::isnan(flat_level_))

@@ -41,6 +41,8 @@ struct SplitTask {
   fs::path spill_file;
   /// In place of `input` where stages come first. Each row must be read once with `is_counted`, for their warnings.
   std::function<Slab(Range rows, bool is_counted)> read_rows;
+  /// Takes some lines of `input` through the stages that come first, for a stage that `reads_lines`.
+  std::function<void(const SlabView& lines, Range rows)> run_head;
   /// Takes the output, once the piece has its notes and tables.
   std::function<void(Slab output, Range slices)> emit;
 };

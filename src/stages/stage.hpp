@@ -70,6 +70,10 @@ struct StageTraits {
   const Splittable* splittable = nullptr;
   /// Split, it takes each slice of its input on one rank and once, so the stages before it need no scratch file.
   bool reads_rows_once = false;
+  /// Split, it takes a few lines at a time. Stages before it that keep their lines apart then need no scratch file.
+  bool reads_lines = false;
+  /// Any of a slice's lines can go through it without the others, and it adds only warnings to the result.
+  bool keeps_lines_apart = false;
 
   bool turns_slices() const { return turn && turn->moves_slices(); }
   bool overlaps() const { return flow == Flow::overlapping || flow == Flow::whole; }
