@@ -5,9 +5,8 @@
 namespace tomobatch {
 namespace {
 
-// Up to these, counting is quicker than sorting.
-constexpr Index kMostCountedAngles = 192;
-constexpr int kWidestCountedWindow = 31;
+constexpr Index kMostCountedAngles = 192;  // up to these, counting is quicker than sorting
+constexpr int kWidestFixedWindow = 2 * ops::MedianInLine::kMostReach + 1;
 
 void rank_columns(Device& device, const SlabView& source, const SlabView& ranks) {
   if (source.extent.lines <= kMostCountedAngles) {
@@ -60,7 +59,7 @@ std::size_t stripe_removal_bytes(Extent sinograms, int size) {
   const std::size_t sorting =
       sinograms.lines > kMostCountedAngles ? sinograms.voxels() * (sizeof(std::uint64_t) + 1) : 0;
   const std::size_t sliding =
-      size > kWidestCountedWindow ? segments.extent.bytes() + segments.keys * sizeof(std::uint64_t) : 0;
+      size > kWidestFixedWindow ? segments.extent.bytes() + segments.keys * sizeof(std::uint64_t) : 0;
   return 3 * sinograms.bytes() + std::max(sorting, sliding);
 }
 
@@ -70,7 +69,7 @@ void remove_stripes(Device& device, const SlabView& sinograms, int size) {
   const Slab sorted = device.make_slab(sinograms.extent);
   rank_columns(device, bridged, ranks);
   device.apply(bridged, ops::MoveToLines{sorted, ranks.field()});
-  if (size > kWidestCountedWindow) {
+  if (size > kWidestFixedWindow) {
     const Segments segments(sinograms.extent, size);
     const Buffer<std::uint64_t> keys = device.memory().allocate<std::uint64_t>(segments.keys);
     device.apply(device.make_slab(segments.extent, Field::uniform(0)),

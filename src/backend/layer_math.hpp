@@ -35,6 +35,7 @@ struct Line {
 
   TOMOBATCH_PORTABLE float at(int index) const { return fused(static_cast<float>(index), slope, start); }
   TOMOBATCH_PORTABLE float index_at(float value) const { return (value - start) / slope; }
+  TOMOBATCH_PORTABLE Line inverse() const { return {-start / slope, 1 / slope}; }
   /// Has every index of `among` at which a rising line lies from `low` to `high`, and perhaps one more at each end.
   TOMOBATCH_PORTABLE Span between(int low, int high, Span among) const {
     const auto clamped = [&](float index) {
@@ -202,10 +203,11 @@ class VoxelTaps {
   float origin_;
 };
 
-/// What a layer takes from a column's rows in FDK. `value(row)` is asked only for those among `rows`.
+/// What a layer takes from a column's rows in FDK. `places` are rows by layer, and `value(row)` is asked only for those
+/// among `rows`.
 template <class Value>
-TOMOBATCH_PORTABLE float interpolated_rows(Line positions, int layer, Span rows, Value value) {
-  const CubicTaps taps(positions.index_at(static_cast<float>(layer)));
+TOMOBATCH_PORTABLE float interpolated_rows(Line places, int layer, Span rows, Value value) {
+  const CubicTaps taps(places.at(layer));
   return taps.sum([&](int tap) { return rows.has(taps.first + tap) ? value(taps.first + tap) : 0; });
 }
 

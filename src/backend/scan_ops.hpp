@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include "backend/poisson.hpp"
+#include "backend/sorting_network.hpp"
 #include "backend/voxel_ops.hpp"
 
 // Corrections of measured projections, and noise for simulated ones.
@@ -204,29 +206,28 @@ struct TakeFromLines {
 /// The median of the columns of `source` within `reach`. Near the ends the window narrows, so that a slope stays as it
 /// is.
 struct MedianInLine {
+  static constexpr int kMostReach = 15;
+
   SlabView source;
   int reach;
 
   TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
     const int columns = static_cast<int>(source.extent.columns);
     const int half = at_most(reach, at_most(at.column, columns - 1 - at.column));
-    const float* window = source.values + (at.slice * source.extent.lines + at.line) * columns + at.column - half;
-    // Each guess that fails narrows the range that the next must lie in. The middle is usually right.
-    float low = -INFINITY;
-    float high = INFINITY;
-    for (int tried = 0; tried <= 2 * half; ++tried) {
-      const float guess = window[tried % 2 == 0 ? half + tried / 2 : half - 1 - tried / 2];
-      if (guess <= low || guess >= high) continue;
-      int below = 0;
-      int above = 0;
-      for (int i = 0; i <= 2 * half; ++i) {
-        below += window[i] < guess ? 1 : 0;
-        above += window[i] > guess ? 1 : 0;
-      }
-      if (below <= half && above <= half) return guess;
-      (below > half ? high : low) = guess;
-    }
-    return window[half];
+    const float* middle = source.values + (at.slice * source.extent.lines + at.line) * columns + at.column;
+    return median_around(middle, half, std::make_integer_sequence<int, 2 * kMostReach + 2>());
+  }
+
+ private:
+  /// Infinities of both signs fill the window up, and leave its median where it is.
+  template <int... kPlaces>
+  TOMOBATCH_PORTABLE static float median_around(const float* middle, int half,
+                                                std::integer_sequence<int, kPlaces...> /*places*/) {
+    float window[] = {(std::abs(kPlaces - kMostReach) <= half ? load_constant(middle + kPlaces - kMostReach)
+                       : kPlaces < kMostReach                 ? -INFINITY
+                                                              : INFINITY)...};
+    sort_by_network<0, sizeof...(kPlaces)>(window);
+    return window[kMostReach];
   }
 };
 

@@ -157,11 +157,11 @@ void project_bundle(const Batch& batch, std::span<const int> views, Span columns
 
 void interpolate_rows(const Batch& batch, int view, Span columns) {
   for (int column = columns.first; column < columns.end(); ++column) {
-    const Line positions = batch.of_strip().of_rows(batch.all_views[view], column);
+    const Line places = batch.of_strip().of_rows(batch.all_views[view], column).inverse();
     const float* rays = batch.rays.column(view, column);
     float* cell = ray_cell(batch, view, column);
     for (int i = 0; i < depth_of(batch); ++i) {
-      cell[i] = layers::interpolated_rows(positions, batch.layers.first + i, batch.rays.rows, [&](int row) {
+      cell[i] = layers::interpolated_rows(places, batch.layers.first + i, batch.rays.rows, [&](int row) {
         return rays[(row - batch.rays.rows.first) * batch.rays.row_stride];
       });
     }

@@ -143,8 +143,7 @@ void Checkpoints::restore(const SolverState& state) const {
 }
 
 bool Checkpoints::disk_has_room(const SolverState& state) const {
-  std::uint64_t bytes = 0;
-  for (const Array* array : state.arrays) bytes += array->extent().bytes();
+  const std::uint64_t bytes = state.bytes();
   fs::path folder = place_.folder;
   while (!fs::exists(folder)) folder = folder.parent_path();
   return fs::space(folder).available > bytes + bytes / 16;

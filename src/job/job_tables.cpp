@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "job/job.hpp"
+#include "stages/run_context.hpp"
 
 namespace tomobatch {
 
@@ -126,7 +127,7 @@ const std::vector<Section>& job_sections() {
         {.key = "checkpoint_seconds",
          .type = Type::number,
          .help = "How often a cone-beam solve stores its state; less often where that would take over 4% of its time",
-         .fallback = "30",
+         .fallback = std::to_string(kUsualCheckpointSeconds),
          .least = 0},
         {.key = "slab_slices",
          .type = Type::integer,

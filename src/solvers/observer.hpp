@@ -11,6 +11,13 @@ struct SolverState {
   std::vector<const Array*> arrays;
   std::vector<float>& norms;     // of the residuals so far
   std::vector<double>& numbers;  // of the solver's own
+
+  /// Over all ranks.
+  std::uint64_t bytes() const {
+    std::uint64_t all = 0;
+    for (const Array* array : arrays) all += array->extent().bytes();
+    return all;
+  }
 };
 
 /// Follows a solve, and knows nothing of what it solves. In a team, every rank's gets the same calls.

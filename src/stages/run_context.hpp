@@ -6,6 +6,8 @@
 
 namespace tomobatch {
 
+constexpr int kUsualCheckpointSeconds = 30;
+
 /// What a rank keeps from slab to slab.
 struct RunContext {
   Device& device;

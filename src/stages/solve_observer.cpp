@@ -6,6 +6,14 @@ namespace {
 /// On a slow disk checkpoints come less often, so that they never take over 4% of the time.
 constexpr double kWorkPerStoring = 25;
 
+/// Before one has been timed. The default interval is stretched as a modest disk would need, and any other in
+/// proportion.
+double first_interval(double checkpoint_seconds, const SolverState& state) {
+  constexpr double kBytesPerSecond = 1.5e9;
+  const double storing = static_cast<double>(state.bytes()) / kBytesPerSecond;
+  return checkpoint_seconds * std::max(1.0, kWorkPerStoring * storing / kUsualCheckpointSeconds);
+}
+
 struct Vote {
   bool stops = false;
   bool is_due = false;
@@ -42,9 +50,10 @@ void SolveObserver::pause(const SolverState& state) {
   if (!checkpoints_) return;
   StopToken& stop = context_.device.stop();
   stop.defer(true);
-  const bool is_due =
-      since_stored_.seconds() >= std::max(context_.checkpoint_seconds, kWorkPerStoring * storing_seconds_) &&
-      std::ssize(state.norms) < iterations_;
+  const double interval = storing_seconds_ == 0
+                              ? first_interval(context_.checkpoint_seconds, state)
+                              : std::max(context_.checkpoint_seconds, kWorkPerStoring * storing_seconds_);
+  const bool is_due = since_stored_.seconds() >= interval && std::ssize(state.norms) < iterations_;
   const Vote vote =
       team_.reduce(Vote{stop.is_requested(), is_due, checkpoints_->is_flushed()}, std::mem_fn(&Vote::merge));
   if (vote.is_flushed) checkpoints_->remove_earlier();

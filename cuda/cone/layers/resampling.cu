@@ -192,19 +192,43 @@ __global__ void __launch_bounds__(kRowsColumns) spread_rows_kernel(const __grid_
   store_column<kHalves>(launch, view, column, [&](int layer) { return sums[3 + layer][threadIdx.x] * batch.scale; });
 }
 
+/// Whether a column passes the strip so far to one side that no voxel interpolates from it.
+__device__ bool misses_strip(const LayerView& view, int column, const layers::Strip& strip) {
+  Interval<float> columns{INFINITY, -INFINITY};
+#pragma unroll
+  for (int corner = 0; corner < 4; ++corner) {
+    const float own = layers::column_at(view, corner % 2 * (strip.sides - 1),
+                                        corner < 2 ? strip.planes.first : strip.planes.end() - 1);
+    columns = {fminf(columns.low, own), fmaxf(columns.high, own)};
+  }
+  return column < columns.low - 2 || column > columns.high + 2;
+}
+
 template <bool kHalves>
 __global__ void __launch_bounds__(kRowsColumns) interpolate_rows_kernel(const __grid_constant__ LayerLaunch launch) {
   const Batch& batch = launch.batch;
   const int view = batch.views.first + blockIdx.z;
   const int column = blockIdx.x * kRowsColumns + threadIdx.x;
   if (column >= batch.rays.columns) return;
-  const Line positions = batch.of_strip().of_rows(batch.all_views[view], column);
-  const float* rays = batch.rays.column(view, column);
+  const LayerView own = batch.all_views[view];
+  if (misses_strip(own, column, batch.voxels.strip))
+    return store_column<kHalves>(launch, view, column, [](int) { return 0.0F; });
+  const Line rows = batch.of_strip().of_rows(own, column).inverse();
+  const int first = batch.layers.first + blockIdx.y * kChunk;
+  const int stride = batch.rays.row_stride;
+  const float* rays = batch.rays.column(view, column) - batch.rays.rows.first * Index{stride};
+  // Most chunks have all their rows, and need no test for each.
+  if (batch.rays.rows.has(CubicTaps(rows.at(first)).first) &&
+      batch.rays.rows.has(CubicTaps(rows.at(first + kChunk - 1)).first + 3)) {
+    return store_column<kHalves>(launch, view, column, [&](int layer) {
+      const CubicTaps taps(rows.at(first + layer));
+      const float* taken = rays + Index{taps.first} * stride;
+      return batch.scale * taps.sum([&](int tap) { return __ldg(taken + tap * stride); });
+    });
+  }
   store_column<kHalves>(launch, view, column, [&](int layer) {
-    return batch.scale *
-           layers::interpolated_rows(
-               positions, batch.layers.first + blockIdx.y * kChunk + layer, batch.rays.rows,
-               [&](int row) { return __ldg(rays + (row - batch.rays.rows.first) * batch.rays.row_stride); });
+    return batch.scale * layers::interpolated_rows(rows, first + layer, batch.rays.rows,
+                                                   [&](int row) { return __ldg(rays + Index{row} * stride); });
   });
 }
 
