@@ -10,12 +10,15 @@ namespace {
 
 using Frame = std::array<Vector3, 3>;
 
-/// Headers hold float32, so a ratio of lengths that is meant to be 1 or 2 is not quite. Gives the nearest multiple of
-/// a half if that error, on `scale`, explains the difference.
-double undo_header_rounding(double value, double scale) {
+/// To the nearest whole number, and upwards at a tie, which the rounding of a quotient may just have missed.
+double round_half_up(double value) { return std::floor(value + 0.5 + 1e-10); }
+
+/// Headers hold float32, so a ratio of lengths that is meant to be 1 or 2 is not quite. Gives the nearest voxel's
+/// position if that error, on the way `offset` from the centre, explains the difference.
+double undo_header_rounding(double position, double offset) {
   constexpr double kHeaderError = 2e-7;
-  const double half = std::round(2 * value) / 2;
-  return std::abs(value - half) <= kHeaderError * std::abs(scale) ? half : value;
+  const double voxel = std::round(position);
+  return std::abs(position - voxel) <= kHeaderError * std::abs(offset) ? voxel : position;
 }
 
 Vector3 axis_of(const Affine& affine, int axis) { return {affine[0][axis], affine[1][axis], affine[2][axis]}; }
@@ -74,7 +77,7 @@ Taps AxisSampling::taps(Index sample, Sampler sampler) const {
       (static_cast<double>(mirrored ? count - 1 - sample : sample) - 0.5 * static_cast<double>(count - 1)) * step;
   const double position = std::clamp(undo_header_rounding(centre + offset, offset), 0.0, static_cast<double>(from - 1));
   const double reach = sampler == Sampler::block_mean ? 0.5 * (step - 1) : 0;
-  const double first = std::floor(position + (sampler == Sampler::nearest ? 0.5 : -reach));
+  const double first = sampler == Sampler::nearest ? round_half_up(position) : std::floor(position - reach);
   const double second = sampler == Sampler::nearest ? first : std::ceil(position + reach);
   const auto place = [&](double index) {
     return static_cast<int>(mirrored ? static_cast<double>(from - 1) - index : index);
@@ -148,8 +151,7 @@ std::optional<Turn> turn_towards(const Affine& affine, std::string_view codes) {
 }
 
 double resampled_count(Index count, double own, double wanted) {
-  const double exact = static_cast<double>(count) * own / wanted;
-  return std::max(1.0, std::floor(undo_header_rounding(exact, exact) + 0.5));
+  return std::max(1.0, round_half_up(static_cast<double>(count) * own / wanted));
 }
 
 Layout turned(const Layout& volume, const Turn& turn) {

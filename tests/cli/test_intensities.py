@@ -28,7 +28,7 @@ def test_a_window_clamps_and_maps(both):
 
 @pytest.mark.parametrize("percentiles", [[0.5, 99.5], [0, 100], [33.3, 33.4]])
 def test_percentiles_are_numpys_for_each_volume(both, percentiles):
-    volumes, mask = spotted(37, 15, 7, 2), (random_array(37, 15, 7) > 0.3).astype(np.uint8)
+    volumes, mask = spotted(293, 131, 7, 2), (random_array(293, 131, 7) > 0.3).astype(np.uint8)
     both.save("x.nii", volumes)
     both.save("mask.nii", mask)
     both.job("x.nii", [{"window": {"percentiles": percentiles, "mask": "mask.nii"}}, {"crop": {"z": [1, 5]}}])

@@ -68,15 +68,22 @@ def test_items_of_one_shape_keep_their_own_spacings(both):
         assert_result(both, index, *resampled(volume, affine, 1), atol=1e-6)
 
 
-def test_a_headers_rounding_spoils_neither_ties_nor_an_unchanged_spacing(both):
+def test_a_headers_rounding_does_not_spoil_an_unchanged_spacing(both):
     volume = random_array(40, 30, 20)
     volume[3, 4, 5], volume[9, 9, 9], volume[20:] = np.nan, np.inf, 0
     both.save("x.nii", volume, oblique([0.7] * 3))
     both.job("x.nii", [{"resample": {"spacing": 0.7}}])
     both.run()
     assert_array_equal(both.data("x"), volume)
-    both.run("--set", "resample.spacing=1.4", "--set", "resample.method=nearest", into="half")
-    assert_array_equal(both.data("x", "half"), volume[1::2, 1::2, 1::2])
+
+
+def test_ties_go_upwards(both):
+    volume = random_array(40, 30, 5)
+    both.save("x.nii", volume, np.diag([1, 1.5, 1, 1]))
+    both.job("x.nii", [{"resample": {"spacing": [2, 1, 2], "method": "nearest"}}])
+    both.run()
+    lines = (2 * np.arange(45) + 1) // 3
+    assert_array_equal(both.data("x"), volume[1::2, lines, ::2])
 
 
 def test_nan_spreads_only_to_the_samples_that_it_has_a_share_in(both):
