@@ -96,7 +96,8 @@ std::string DryRun::describe_shape(const std::vector<const Entry*>& entries) con
             ? "a volume at a time"
             : fmt::format("{} of up to {}", count_of(shape.groups * ceil_div(own.slices, own.slab_slices), "slab"),
                           count_of(own.slab_slices, "slice"));
-    add(fmt::format("pass {}", pass + 1), fmt::format("{}; {}", describe(plan, plan.passes[pass], job_), slabs));
+    add(fmt::format("pass {}", pass + 1), fmt::format("{}; {}{}", describe(plan, plan.passes[pass], job_), slabs,
+                                                      own.foresee ? ", unless an earlier pass has settled them" : ""));
     if (own.split) {
       add("split", fmt::format("{}: {}", job_.stages[*plan.passes[pass].overlapping].type->name,
                                describe(*own.split, own, machine_)));

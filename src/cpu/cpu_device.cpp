@@ -17,6 +17,7 @@
 #include "cpu/interpolation.hpp"
 #include "cpu/planar_projector.hpp"
 #include "cpu/tiles.hpp"
+#include "cpu/turned_decoding.hpp"
 #include "cpu/vectorize.hpp"
 #include "cpu/whole_number_table.hpp"
 
@@ -239,6 +240,10 @@ class CpuDevice final : public Device {
     const Parts parts(slab.extent);
     std::atomic<Index> flagged = 0;
     const auto apply_chosen = [&]<class Op>(const Op& chosen) {
+      if (const std::optional<Index> across = apply_across(slab, chosen, threads())) {
+        flagged = *across;
+        return;
+      }
       constexpr bool kIsLong = ops::Summing<Op>;
       const auto& prepared = prepare(chosen, slab.extent.voxels());
       threads().for_each(parts.count, [&](Index part) {

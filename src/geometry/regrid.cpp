@@ -92,6 +92,16 @@ Sampling Sampling::of(Extent source, const Selection& selection) {
           bins ? Sampler::block_mean : Sampler::nearest};
 }
 
+bool Sampling::changes_nothing() const {
+  for (const AxisSampling& axis : axes) {
+    for (Index sample = 0; sample < axis.count; ++sample) {
+      const Taps own = axis.taps(sample, sampler);
+      if (axis.count != axis.from || own.first != sample || own.second != sample) return false;
+    }
+  }
+  return true;
+}
+
 Range Sampling::needs(Range wanted) const {
   const Taps start = axes[2].taps(wanted.first, sampler);
   const Taps end = axes[2].taps(wanted.end() - 1, sampler);

@@ -43,6 +43,7 @@ struct Sampling {
 
   static Sampling of(Extent source, const Selection& selection);
   Extent extent() const { return {axes[0].count, axes[1].count, axes[2].count}; }
+  bool changes_nothing() const;
   /// The slices of the source that it takes to make these, and the most that so many can take.
   Range needs(Range wanted) const;
   Index most_needed(Index slices) const;

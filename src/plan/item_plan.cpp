@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "io/rotated_copy.hpp"
 #include "plan/variants.hpp"
 
 namespace tomobatch {
@@ -96,9 +97,15 @@ std::vector<ItemPlan::WorkFile> ItemPlan::work_files() const {
   return files;
 }
 
+bool ItemPlan::has_rotated_scratch(int stage) const {
+  return stage < stage_count() && stages[stage]->traits().turn.value_or(Turn{}).axes.slice == 0;
+}
+
 StoredArray ItemPlan::scratch_array(const fs::path& path, int stage) const {
   const Extent extent = layout_before(stage).extent;
-  return {.path = path, .sizes = {extent.columns, extent.lines, extent.slices}, .volumes = start.components()};
+  const StoredArray array{
+      .path = path, .sizes = {extent.columns, extent.lines, extent.slices}, .volumes = start.components()};
+  return has_rotated_scratch(stage) ? rotated(array) : array;
 }
 
 }  // namespace tomobatch

@@ -62,6 +62,8 @@ struct ItemPlan {
     std::uint64_t bytes = 0;
   };
   std::vector<WorkFile> work_files() const;
+  /// Whether the stage makes slices of columns, which its scratch file then has as its slowest axis.
+  bool has_rotated_scratch(int stage) const;
   /// Each channel is a volume of its own here.
   StoredArray scratch_array(const fs::path& path, int stage) const;
 

@@ -119,7 +119,8 @@ Footprint footprint_of(const ItemPlan& plan, const DeviceModel& model, const Pas
     busiest = std::max(busiest, floats(index) * (is_trimmed ? 2 : 1) + sides + copies + working);
   }
   const std::size_t output = floats(pass.end_stage) + copies;
-  const bool is_reordered = plan.result().domain == Domain::projections || plan.start.channels() > 1 || copies > 0;
+  const bool is_reordered = plan.result().domain == Domain::projections || plan.start.channels() > 1 || copies > 0 ||
+                            plan.has_rotated_scratch(pass.end_stage);
   busiest = std::max(busiest, output + (is_reordered ? std::max(floats(pass.end_stage), copies) : 0));
   const std::size_t summaries =
       pieces * std::ranges::max(counts) * 2 * sizeof(Summary) + std::max(output, floats(first)) / 1024;

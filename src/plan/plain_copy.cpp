@@ -1,5 +1,7 @@
 #include "plan/plain_copy.hpp"
 
+#include "io/rotated_copy.hpp"
+
 namespace tomobatch {
 namespace {
 
@@ -13,12 +15,17 @@ std::vector<const StoredArray*> arrays_read_by(const ItemPlan& plan) {
   return arrays;
 }
 
+/// A saved image has no path until the item is under way.
+bool is_rotated(const ItemPlan& plan, const StoredArray& array) {
+  return plan.start.domain == Domain::volume && array.axes.slice == 0 && !array.open_values && !array.path.empty();
+}
+
 /// In the copy, of one of the plan's arrays or of the end.
 std::uint64_t start_of(const ItemPlan& plan, const StoredArray* wanted) {
   std::uint64_t start = 0;
   for (const StoredArray* array : arrays_read_by(plan)) {
     if (array == wanted) break;
-    start += array->compressed ? array->plain_bytes() : 0;
+    start += array->compressed || is_rotated(plan, *array) ? array->plain_bytes() : 0;
   }
   return start;
 }
@@ -31,13 +38,18 @@ void make_plain_copy(const ItemPlan& plan, const fs::path& copy, ThreadPool& thr
   if (plain_copy_bytes(plan) == 0) return;
   const File partial(fs::path(copy) += ".partial", File::Mode::create);
   for (const StoredArray* array : arrays_read_by(plan)) {
-    if (array->compressed) array->write_plain_copy(partial, start_of(plan, array), &threads);
+    if (is_rotated(plan, *array)) {
+      write_rotated_copy(*array, partial, start_of(plan, array));
+    } else if (array->compressed) {
+      array->write_plain_copy(partial, start_of(plan, array), &threads);
+    }
   }
   plan.require_same_input(true);
   publish_file(partial.path(), copy);
 }
 
 StoredArray for_slabs(const ItemPlan& plan, const StoredArray& array, const fs::path& copy) {
+  if (is_rotated(plan, array)) return rotated(array.in_plain_copy(copy, start_of(plan, &array)));
   return array.compressed ? array.in_plain_copy(copy, start_of(plan, &array)) : array;
 }
 

@@ -2,10 +2,10 @@
 
 #include "plan/item_plan.hpp"
 
-// An item in slabs reads what is compressed of its input, and of the input's own flats and darks, from one plain copy.
+// An item in slabs reads from one plain copy what is compressed of its files, or has its slices along the fastest axis.
 namespace tomobatch {
 
-/// Zero if nothing is compressed.
+/// Zero if it needs none.
 std::uint64_t plain_copy_bytes(const ItemPlan& plan);
 /// It has its name only once all checksums have passed.
 void make_plain_copy(const ItemPlan& plan, const fs::path& copy, ThreadPool& threads);

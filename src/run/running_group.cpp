@@ -83,6 +83,7 @@ void RunningGroup::load_sides(int index) {
     const SideFile& side = stage.traits().sides[place];
     // An image that this very pass saves is still in memory.
     if (!side || (side->follows_output && !runs) || (!side->saved.empty() && plan_.is_all_passes(pass_))) continue;
+    if (side->serves_rounds && runs && assignment_.share.pass != Share::kAllPasses) continue;
     StoredArray array = assignment_.kind == Assignment::Kind::slab
                             ? for_slabs(plan_, side->array, paths_.inflated(assignment_.item))
                             : side->array;

@@ -20,6 +20,12 @@ void check_ends(const Settings& settings, std::string_view key, const char* exam
     mistakes.add(settings, key, fmt::format("expected [low, high], such as {}", example));
 }
 
+CountedVoxels::CountedVoxels(const PlanContext& context, StageTraits& traits, Use use)
+    : is_nonzero_(keeps_nonzero(context.settings, "mask")) {
+  SideFile& mask = traits.sides.emplace_back(context.side_file("mask", context.input));
+  if (mask) mask->serves_rounds = use == Use::in_rounds;
+}
+
 PercentileSearch::Rounds counts_of(std::span<const Tally> rounds) {
   PercentileSearch::Rounds counts;
   for (const Tally& round : rounds) counts.emplace_back(round.counts);

@@ -16,10 +16,9 @@ void check_ends(const Settings& settings, std::string_view key, const char* exam
 /// A stage's `mask`, which is its first side.
 class CountedVoxels {
  public:
-  CountedVoxels(const PlanContext& context, StageTraits& traits)
-      : is_nonzero_(keeps_nonzero(context.settings, "mask")) {
-    traits.sides.push_back(context.side_file("mask", context.input));
-  }
+  enum class Use { in_rounds, also_in_run };
+
+  CountedVoxels(const PlanContext& context, StageTraits& traits, Use use = Use::in_rounds);
 
   bool is_nonzero() const { return is_nonzero_; }
   Field of(const Piece& piece) const { return is_nonzero_ ? piece.data.field() : piece.sides[0].field_or(1); }

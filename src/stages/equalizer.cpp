@@ -7,7 +7,7 @@ namespace tomobatch {
 Equalizer::Equalizer(const PlanContext& context, const std::string& method, int bins, bool needs_range,
                      int method_rounds)
     : Stage(context.input),
-      counted_(context, traits_),
+      counted_(context, traits_, CountedVoxels::Use::also_in_run),
       group_("equalize" + context.suffix),
       bins_(bins),
       by_slice_(context.settings.text("scope") == "slice") {

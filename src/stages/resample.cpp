@@ -22,6 +22,7 @@ class Resample final : public Stage {
   }
 
   void run(RunContext& context, std::span<Piece* const> pieces) const override {
+    if (sampling_.changes_nothing()) return;
     for (Piece* piece : pieces) piece->data = sample_slab(context.device, piece->data, sampling_, piece->wanted);
   }
 

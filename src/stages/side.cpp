@@ -14,9 +14,9 @@ std::vector<Range> Side::ranges_for(Range own) const {
 std::pair<Index, std::size_t> Side::most_for(Index own) const {
   Index slices = extent().slices == 1 ? 1 : own * thickness;
   std::size_t bytes = 0;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    bytes += sampling_bytes(*step, slices);
-    slices = step->most_needed(slices);
+  for (Index step = std::ssize(steps) - 1; step >= 0; --step) {
+    bytes += sampling_bytes(steps[step], slices);
+    slices = steps[step].most_needed(slices);
   }
   return {slices, bytes};
 }
@@ -45,7 +45,8 @@ void Side::take(const GridChange& change, bool is_mask) {
     steps.push_back(repeating);
   }
   if (const auto* sampling = std::get_if<Sampling>(&change.step)) {
-    steps.push_back({sampling->axes, is_mask ? Sampler::nearest : sampling->sampler});
+    const Sampling own{sampling->axes, is_mask ? Sampler::nearest : sampling->sampler};
+    if (!own.changes_nothing()) steps.push_back(own);
     return;
   }
   // A turn goes before all steps, where the reader does it without holding the whole volume.

@@ -11,6 +11,7 @@ struct Side {
   std::string saved;            // if it is the result's image of this name, and no file
   bool follows_output = false;  // its slices are those of the stage's output, not of its input
   Index thickness = 1;          // of its slices for each of those
+  bool serves_rounds = false;   // and `run` has no use for it
   std::vector<Sampling> steps;  // from the array's grid to the stage's
 
   /// After the steps.

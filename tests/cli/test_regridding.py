@@ -34,6 +34,31 @@ def test_every_orientation_comes_to_the_same_volume(both, before):
         assert_result(both, codes, volume, affine)
 
 
+@pytest.mark.parametrize("dtype", [">i2", "u1", "f8"])
+def test_planes_of_many_pages_are_turned_by_tiles(both, dtype):
+    volume, affine = (200 * random_array(70, 67, 65, 2)).astype(dtype), oblique([1, 1, 1])
+    for codes in ["PSR", "AIL", "IAR", "SPL"]:
+        values, turned = reoriented(volume.astype(float), affine, codes)
+        image = nibabel.Nifti1Image(values, turned, nibabel.Nifti1Header(endianness=">" if ">" in dtype else "<"))
+        image.set_data_dtype(dtype)
+        image.header.set_slope_inter(2, -5)
+        image.to_filename(both.folder / f"{codes}.nii")
+    both.job("*.nii", ["reorient"])
+    both.run_whole_and_split(40)
+    for codes in ["PSR", "AIL", "IAR", "SPL"]:
+        assert_result(both, codes, (2 * volume.astype(float) - 5).astype(np.float32), affine)
+
+
+@pytest.mark.parametrize("before", [[], [UNCHANGED]], ids=["read", "computed"])
+def test_slices_along_the_fastest_axis_do_not_read_the_file_for_each_slab(work, before):
+    volume = random_array(64, 48, 40)
+    work.save("x.nii", *reoriented(volume, np.eye(4), "SAL"))
+    work.job("x.nii", [*before, "reorient"], slab_slices=2)
+    work.run(faults=work.tracing())
+    assert_array_equal(work.data("x"), volume)
+    assert volume.nbytes < sum(size for _, call, size, _ in work.trace() if "read" in call) < 5 * volume.nbytes
+
+
 def test_other_targets_in_a_row_with_shear_and_more_axes(both):
     volume, affine = random_array(5, 6, 7, 2), oblique([2, 1, 3], (100, -20, 170))
     affine[:3, 2] += 0.5 * affine[:3, 1]
