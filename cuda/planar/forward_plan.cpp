@@ -75,6 +75,10 @@ class ForwardPlanner {
                                    kArcTogether),
                         block.first_column);
     });
+    // A few views that are left over have wide windows, and take several times as long. They must not come last.
+    const int most_slots = std::ranges::max(blocks, {}, &ForwardBlock::view_slots).view_slots;
+    std::stable_partition(blocks.begin(), blocks.end(),
+                          [&](const ForwardBlock& block) { return block.view_slots < most_slots; });
     return blocks;
   }
 

@@ -48,7 +48,7 @@ constexpr int kMostViewSlots = 16;
 constexpr int kForwardDepth = 16;  // voxels in a product
 constexpr int kFullStageLines = 4;
 
-constexpr int kBoxRowBytes = 2 * kMaxLanes;  // for warpgroups, in the widest stack
+constexpr int kBoxRowBytes = 2 * kMaxLanes;  // for warpgroups, in any stack
 constexpr int kBoxRows = 8;                  // which are fetched together
 constexpr int kMostBoxStages = 4;
 constexpr int kReaders = 2;      // warpgroups that multiply

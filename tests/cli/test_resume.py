@@ -138,7 +138,8 @@ def test_a_full_disk_is_named_and_the_same_command_resumes(work, compression):
     clean = prepare_mixed(work, compression=compression)
     work.run(into="counted", faults=work.tracing())
     total = sum(size for _, call, size, _ in work.trace() if call == "write")
-    for room in [0, total - 1, *random.Random(1).sample(range(total), 12)]:
+    total -= 300  # since times are written too, in more or fewer digits
+    for room in [0, total, *random.Random(1).sample(range(total), 12)]:
         shutil.rmtree(work.out, ignore_errors=True)
         log = work.run(status=1, faults={"disk_bytes": room})
         assert log.count("No space left on device") == 1, log

@@ -34,10 +34,9 @@ class BoxRing {
 
   /// For a whole warp, when it has written the stage's tables. Each lane may ask for `rows` rows, a multiple of
   /// kBoxRows, starting at `from` (row, line, group).
-  template <int kRowBytes>
   __device__ void fetch(int stage, const RowMaps& maps, unsigned to, int3 from, int rows) {
     const unsigned barrier = shared_address(&full_[stage]);
-    const int bytes = __reduce_add_sync(kWholeWarp, rows) * kRowBytes;
+    const int bytes = __reduce_add_sync(kWholeWarp, rows) * kBoxRowBytes;
     __syncwarp();
     if (threadIdx.x % 32 == 0)
       asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
@@ -47,7 +46,7 @@ class BoxRing {
           "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, %2, %3, %4}], "
           "[%5];"
           :
-          : "r"(to + done * kRowBytes), "l"(&maps.of_height[min(kBoxHeights, (rows - done) / kBoxRows) - 1]),
+          : "r"(to + done * kBoxRowBytes), "l"(&maps.of_height[min(kBoxHeights, (rows - done) / kBoxRows) - 1]),
             "r"(from.x + done), "r"(from.y), "r"(from.z), "r"(barrier)
           : "memory");
     }

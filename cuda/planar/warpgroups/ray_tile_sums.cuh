@@ -83,11 +83,9 @@ struct RayTileTables {
 };
 
 /// With a lane for each line and ray tile, and one for each line and group that fetches.
-template <int kSlices, class Block, class AwaitRoom>
+template <int kGroups, class Block, class AwaitRoom>
 __device__ void fill_stage(const Block& block, const RowMaps& maps, RayTileTables& tables, unsigned rows,
                            int first_group, int step, int stage, AwaitRoom await_room) {
-  constexpr int kGroups = BlockSlices<kSlices>::kGroups;
-  constexpr int kRowBytes = BlockSlices<kSlices>::kRowBytes;
   const BoxStages& boxes = block.boxes;
   const int slot = threadIdx.x % 32 / 8;
   const int ray_tile = min(threadIdx.x % 8, kRayTiles - 1);
@@ -103,15 +101,15 @@ __device__ void fill_stage(const Block& block, const RowMaps& maps, RayTileTable
   // No product reads past these rows, since what lies there may not be finite.
   const int fetched = round_up(max(high - low + 1, rounds * kRayTileDepth), kBoxRows);
   const int first = min(own.low, low + fetched - rounds * kRayTileDepth);
-  const unsigned first_row = rows + boxes.first_row(stage, slot, kGroups) * kRowBytes;
+  const unsigned first_row = rows + boxes.first_row(stage, slot, kGroups) * kBoxRowBytes;
   await_room();
   LineWindows& windows = tables.windows[stage * kMostStageLines + slot];
-  windows.of[ray_tile] = {shifts_for(first), row_handle(first_row + (first - low) * kRowBytes, boxes.line_rows)};
+  windows.of[ray_tile] = {shifts_for(first), row_handle(first_row + (first - low) * kBoxRowBytes, boxes.line_rows)};
   windows.firsts[ray_tile] = first;
   windows.stage = {rounds, min(boxes.lines, block.end_line - line)};
   const int group = threadIdx.x % 8;
-  tables.ring.fetch<kRowBytes>(stage, maps, first_row + group * boxes.line_rows * kRowBytes,
-                               {low, line, first_group + group}, exists && group < kGroups ? fetched : 0);
+  tables.ring.fetch(stage, maps, first_row + group * boxes.line_rows * kBoxRowBytes, {low, line, first_group + group},
+                    exists && group < kGroups ? fetched : 0);
 }
 
 /// Loads a pair of words here, where the compiler would put it off until a branch has been taken.
@@ -143,9 +141,7 @@ class RayTileSums {
 #pragma unroll
     for (int ray_tile = 0; ray_tile < kReaderTiles; ++ray_tile)
       windows_[ray_tile] = load_now(windows->of[first_ray_tile_ + ray_tile]);
-    if (rounds == 1 && BlockSlices<kSlices>::kIsNarrow) {
-      add_narrow_round(windows, first_line, lines);
-    } else if (rounds == 1) {
+    if (rounds == 1) {
       add_round<false>(windows, first_line, lines, 0);
     } else {
 #pragma unroll 1
@@ -164,10 +160,6 @@ class RayTileSums {
  private:
   __device__ static float own_quad() { return threadIdx.x % 4 * 4; }
 
-  __device__ unsigned neighbours_at(int line, int ray_tile, int half, Window window) const {
-    return neighbours_of(starts_[2 * ray_tile + half] + line * slopes_[2 * ray_tile + half], window.shifts);
-  }
-
   /// Takes the voxels that lie `further` into the windows. Only if they are `kWide` can a ray lie in another round.
   template <bool kWide>
   __device__ void add_round(const LineWindows* windows, int line, int lines, int further) {
@@ -182,7 +174,8 @@ class RayTileSums {
         unsigned weights[4];
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          neighbours[half] = neighbours_at(line, ray_tile, half, own);
+          neighbours[half] =
+              neighbours_of(starts_[2 * ray_tile + half] + line * slopes_[2 * ray_tile + half], own.shifts);
           const bool is_near =
               !kWide || fabsf(tables_.courses[own_ray(ray_tile, half)].position(line) -
                               (windows->firsts[first_ray_tile_ + ray_tile] + between_quads)) < kRayTileDepth / 2;
@@ -190,8 +183,7 @@ class RayTileSums {
         }
         const unsigned chosen = choices_of(neighbours[0], neighbours[1]);
         begin_products();
-        multiply_add_sparsely(sums_[ray_tile], weights, chosen,
-                              own.handle + further * BlockSlices<kSlices>::kHandlesPerRow);
+        multiply_add_sparsely(sums_[ray_tile], weights, chosen, own.handle + further * kHandlesPerRow);
         commit_products();
         // The products keep shared memory busy, so a load needs a head start. That after a stage's last line is unused.
         if (!kWide) windows_[ray_tile] = windows[1].of[first_ray_tile_ + ray_tile];
@@ -201,35 +193,6 @@ class RayTileSums {
       ++line;
     } while (++windows != end);
     await_products<0>();
-  }
-
-  __device__ void add_narrow_round(const LineWindows* windows, int line, int lines) {
-    const LineWindows* const end = windows + lines;
-#pragma unroll 1
-    do {
-      unsigned weights[kReaderTiles][4];
-      unsigned chosen[kReaderTiles];
-#pragma unroll
-      for (int ray_tile = 0; ray_tile < kReaderTiles; ++ray_tile) {
-        unsigned neighbours[2];
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          neighbours[half] = neighbours_at(line, ray_tile, half, windows_[ray_tile]);
-          weigh_neighbours(neighbours[half], weights[ray_tile][half], weights[ray_tile][2 + half]);
-        }
-        chosen[ray_tile] = choices_of(neighbours[0], neighbours[1]);
-      }
-      begin_products();
-#pragma unroll
-      for (int ray_tile = 0; ray_tile < kReaderTiles; ++ray_tile)
-        multiply_add_sparsely(sums_[ray_tile], weights[ray_tile], chosen[ray_tile], windows_[ray_tile].handle);
-      commit_products();
-#pragma unroll
-      for (int ray_tile = 0; ray_tile < kReaderTiles; ++ray_tile)
-        windows_[ray_tile] = windows[1].of[first_ray_tile_ + ray_tile];
-      await_products<0>();
-      ++line;
-    } while (++windows != end);
   }
 
   const RayTileTables& tables_;
@@ -263,8 +226,8 @@ __device__ void march(const Block& block, const VolumeMaps& maps, RayTileTables&
   if (const int reader = warp_uniform(threadIdx.x / 128); reader == kReaders) {
     BlockSlices<kSlices>::give_up_registers();
     tables.ring.fill_steps(steps, block.boxes.stages, [&](int index, int stage, auto await_room) {
-      fill_stage<kSlices>(block, block.by_rows ? maps.by_rows : maps.by_columns, tables, first_box(ring_rows), group,
-                          index, stage, await_room);
+      fill_stage<BlockSlices<kSlices>::kGroups>(block, block.by_rows ? maps.by_rows : maps.by_columns, tables,
+                                                first_box(ring_rows), group, index, stage, await_room);
     });
   } else {
     BlockSlices<kSlices>::take_registers();

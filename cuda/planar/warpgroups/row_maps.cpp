@@ -29,15 +29,12 @@ RowMaps map_rows(void* operand, int lanes, const std::array<Axis, 3>& axes) {
     strides[i] = axes[i].stride * lanes * 2;
   }
   const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
-  const CUtensorMapSwizzle swizzle = lanes == kMaxLanes       ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : 2 * lanes == kMaxLanes ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                              : CU_TENSOR_MAP_SWIZZLE_32B;
   RowMaps maps{};
   for (cuuint32_t height = 1; height <= kBoxHeights; ++height) {
-    const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(lanes), height * kBoxRows, 1, 1};
+    const std::array<cuuint32_t, 4> box{kMaxLanes, height * kBoxRows, 1, 1};
     if (encode == nullptr ||
         encode(&maps.of_height[height - 1], CU_TENSOR_MAP_DATA_TYPE_FLOAT16, counts.size(), operand, counts.data(),
-               strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+               strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS) {
       throw ResourceError("the GPU failed to describe an operand to its copy engine");
     }

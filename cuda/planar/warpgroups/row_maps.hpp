@@ -11,7 +11,7 @@ namespace tomobatch::gpu {
 constexpr int kBoxHeights = 8;
 
 /// Tells Hopper's copy engine how to fetch 1 to kBoxHeights times kBoxRows rows of one line of an operand in halves.
-/// They arrive swizzled. Rows and lines that the operand lacks arrive as zeros.
+/// They arrive 128 bytes apart and swizzled. Rows, lines and lanes that the operand lacks arrive as zeros.
 struct RowMaps {
   CUtensorMap of_height[kBoxHeights];
 };

@@ -111,7 +111,7 @@ struct Tables {
 };
 
 /// With a lane for each view, warpgroup and group.
-template <int kRowBytes, Weighing kWeighing, class AwaitRoom>
+template <Weighing kWeighing, class AwaitRoom>
 __device__ void fill_stage(const Launch& launch, const BoxStages& shape, const RowMaps& maps, Tables<kWeighing>& tables,
                            unsigned rows, int first_group, int groups, int step, int stage, AwaitRoom await_room) {
   const int slot = threadIdx.x % kMostStageViews;
@@ -142,21 +142,21 @@ __device__ void fill_stage(const Launch& launch, const BoxStages& shape, const R
   const int rounds = ceil_div(__reduce_max_sync(kWholeWarp, widest), kSquareDepth);
   // No product reads past these rows, since what lies there may not be finite.
   const int fetched = round_up(max(width, rounds * kSquareDepth), kBoxRows);
-  const unsigned first_row = rows + shape.first_row(stage, slot, groups) * kRowBytes;
+  const unsigned first_row = rows + shape.first_row(stage, slot, groups) * kBoxRowBytes;
 
   SquareViews<kWeighing> own;
 #pragma unroll
   for (int square = 0; square < kReaderTiles; ++square) {
     const int first = min(firsts[square], fetched - rounds * kSquareDepth);
     own.set(square, local.from(square * kSquareSide, 0, first));
-    own.handles[square] = row_handle(first_row + first * kRowBytes, shape.line_rows);
+    own.handles[square] = row_handle(first_row + first * kBoxRowBytes, shape.line_rows);
   }
   await_room();
   if (group == 0) tables.views[stage][reader][slot] = own;
   if (threadIdx.x % 32 == 0) tables.rounds[stage] = rounds;
-  tables.ring.template fetch<kRowBytes>(stage, maps, first_row + group * shape.line_rows * kRowBytes,
-                                        {window.low, index, first_group + group},
-                                        exists && group < groups && reader == 0 && rounds > 0 ? fetched : 0);
+  tables.ring.fetch(stage, maps, first_row + group * shape.line_rows * kBoxRowBytes,
+                    {window.low, index, first_group + group},
+                    exists && group < groups && reader == 0 && rounds > 0 ? fetched : 0);
 }
 
 /// One warpgroup's sums.
@@ -179,35 +179,20 @@ class SquareSums {
  private:
   __device__ void add_round(const SquareViews<kWeighing>* views, int count, int first_column) {
     const Place place{place_.x, place_.y, first_column == 0 ? place_.column : place_.column + first_column};
-    const unsigned further = first_column * BlockSlices<kSlices>::kHandlesPerRow;
     SquareViews<kWeighing> view = *views;
 #pragma unroll 1
     for (const auto* end = views + count; views != end; ++views) {
-      if constexpr (BlockSlices<kSlices>::kIsNarrow) {
-        unsigned weights[kReaderTiles][4];
 #pragma unroll
-        for (int square = 0; square < kReaderTiles; ++square) view.make_weights(weights[square], square, place);
+      for (int square = 0; square < kReaderTiles; ++square) {
+        unsigned weights[4];
+        view.make_weights(weights, square, place);
+        const unsigned handle = view.handles[square] + first_column * kHandlesPerRow;
+        // The products keep shared memory busy, so a load needs a head start. That after a stage's last view is unused.
+        if (square == kReaderTiles - 1) view = views[1];
         begin_products();
-#pragma unroll
-        for (int square = 0; square < kReaderTiles; ++square)
-          multiply_add(sums_[square], weights[square], view.handles[square] + further);
+        multiply_add(sums_[square], weights, handle);
         commit_products();
-        view = views[1];
-        await_products<0>();
-      } else {
-#pragma unroll
-        for (int square = 0; square < kReaderTiles; ++square) {
-          unsigned weights[4];
-          view.make_weights(weights, square, place);
-          const unsigned handle = view.handles[square] + further;
-          // The products keep shared memory busy, so a load needs a head start. That after a stage's last view is
-          // unused.
-          if (square == kReaderTiles - 1) view = views[1];
-          begin_products();
-          multiply_add(sums_[square], weights, handle);
-          commit_products();
-          await_products<1>();
-        }
+        await_products<1>();
       }
     }
     await_products<0>();
@@ -293,8 +278,7 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
   if (const int reader = warp_uniform(threadIdx.x / 128); reader == kReaders) {
     BlockSlices<kSlices>::give_up_registers();
     tables.ring.fill_steps(steps, shape.stages, [&](int index, int stage, auto await_room) {
-      fill_stage<BlockSlices<kSlices>::kRowBytes>(launch, shape, maps, tables, first_box(ring_rows), group, kGroups,
-                                                  index, stage, await_room);
+      fill_stage(launch, shape, maps, tables, first_box(ring_rows), group, kGroups, index, stage, await_room);
     });
   } else {
     BlockSlices<kSlices>::take_registers();

@@ -12,16 +12,11 @@ namespace tomobatch::gpu {
 __device__ inline unsigned row_handle(unsigned address, int group_rows) {
   return address / 16 | group_rows * kBoxRowBytes / 16 << 16;
 }
+constexpr unsigned kHandlesPerRow = kBoxRowBytes / 16;
 
-/// Of a block that takes `slices` slices.
-__host__ __device__ constexpr int box_row_bytes(int slices) { return slices < kMaxLanes ? 2 * slices : kBoxRowBytes; }
-
-/// The swizzle is as wide as a row.
-template <int kSlices>
-__device__ std::uint64_t descriptor_of(unsigned handle) {
-  constexpr int kRowBytes = box_row_bytes(kSlices);
-  constexpr std::uint64_t kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
-  return kSwizzle << 62 | std::uint64_t{kBoxRows * kRowBytes / 16} << 32 | handle;
+__device__ inline std::uint64_t descriptor_of(unsigned handle) {
+  constexpr std::uint64_t kSwizzleOf128Bytes = 1;
+  return kSwizzleOf128Bytes << 62 | std::uint64_t{kBoxAlignment / 16} << 32 | handle;
 }
 
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -50,21 +45,20 @@ __device__ void await_products() {
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 
 // `multiply_add` takes 16 rows. `multiply_add_sparsely` takes 32, of which `chosen` names two in every four.
-#define TOMOBATCH_PRODUCTS(lanes, factors, choice)                                                                \
-  __device__ inline void multiply_add(float(&sums)[lanes / 8][4], const unsigned(&weights)[4], unsigned handle) { \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #lanes "k16.f32.f16.f16 {" TOMOBATCH_NAMES_##lanes           \
-                 "}, " factors ", 1, 1, 1, 1;"                                                                    \
-                 : TOMOBATCH_SUMS_##lanes(0)                                                                      \
-                 : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]),                            \
-                   "l"(descriptor_of<lanes>(handle)));                                                            \
-  }                                                                                                               \
-  __device__ inline void multiply_add_sparsely(float(&sums)[lanes / 8][4], const unsigned(&weights)[4],           \
-                                               unsigned chosen, unsigned handle) {                                \
-    asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #lanes "k32.f32.f16.f16 {" TOMOBATCH_NAMES_##lanes        \
-                 "}, " factors ", " choice ", 0, 1, 1, 1, 1;"                                                     \
-                 : TOMOBATCH_SUMS_##lanes(0)                                                                      \
-                 : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]),                            \
-                   "l"(descriptor_of<lanes>(handle)), "r"(chosen));                                               \
+#define TOMOBATCH_PRODUCTS(lanes, factors, choice)                                                                  \
+  __device__ inline void multiply_add(float(&sums)[lanes / 8][4], const unsigned(&weights)[4], unsigned handle) {   \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #lanes "k16.f32.f16.f16 {" TOMOBATCH_NAMES_##lanes             \
+                 "}, " factors ", 1, 1, 1, 1;"                                                                      \
+                 : TOMOBATCH_SUMS_##lanes(0)                                                                        \
+                 : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(descriptor_of(handle))); \
+  }                                                                                                                 \
+  __device__ inline void multiply_add_sparsely(float(&sums)[lanes / 8][4], const unsigned(&weights)[4],             \
+                                               unsigned chosen, unsigned handle) {                                  \
+    asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #lanes "k32.f32.f16.f16 {" TOMOBATCH_NAMES_##lanes          \
+                 "}, " factors ", " choice ", 0, 1, 1, 1, 1;"                                                       \
+                 : TOMOBATCH_SUMS_##lanes(0)                                                                        \
+                 : "r"(weights[0]), "r"(weights[1]), "r"(weights[2]), "r"(weights[3]), "l"(descriptor_of(handle)),  \
+                   "r"(chosen));                                                                                    \
   }
 
 TOMOBATCH_PRODUCTS(16, "{%8, %9, %10, %11}, %12", "%13")
@@ -117,12 +111,8 @@ template <int kSlices>
 struct BlockSlices {
   static constexpr int kLanes = kSlices < kMaxLanes ? kSlices : kMaxLanes;
   static constexpr int kGroups = kSlices / kLanes;
-  static constexpr int kRowBytes = box_row_bytes(kSlices);
-  static constexpr unsigned kHandlesPerRow = kRowBytes / 16;
-  /// Narrow products are too short to hide the making of weights. So a warpgroup makes those of all its tiles together,
-  /// and a second block runs beside it.
-  static constexpr bool kIsNarrow = kSlices < kMaxLanes;
-  static constexpr int kBlocksAtOnce = kIsNarrow ? 2 : 1;
+  /// Narrow products are too short to hide the making of weights, so a second block runs beside them.
+  static constexpr int kBlocksAtOnce = kSlices < kMaxLanes ? 2 : 1;
   /// How many rays or voxels a thread has the registers to finish together.
   static constexpr int kCellsAtOnce = kBlocksAtOnce == 1 ? 3 : 1;
 
@@ -134,7 +124,7 @@ struct BlockSlices {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kBlocksAtOnce == 1 ? 240 : 104));
   }
 
-  static int ring_bytes(int group_rows) { return kGroups * group_rows * kRowBytes + kBoxAlignment; }
+  static int ring_bytes(int group_rows) { return kGroups * group_rows * kBoxRowBytes + kBoxAlignment; }
   /// For a ring that ParkedSums then replace.
   static int shared_bytes(int group_rows) { return std::max<int>(ring_bytes(group_rows), sizeof(ParkedSums<kSlices>)); }
 };
