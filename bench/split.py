@@ -73,8 +73,8 @@ def other_solvers(bench: Bench, inputs: Path) -> None:
 def checkpoints(bench: Bench, inputs: Path) -> None:
     runs = Runs(bench, 1024, 720, inputs)
     none = runs.run("no checkpoint", sirt(10), gpu_memory=4 * GIB, checkpoint_seconds=10**6)
-    some = runs.run("one due every 3 s", sirt(10), gpu_memory=4 * GIB, checkpoint_seconds=3)
-    print(f"checkpoints add {some.seconds - none.seconds:.2f} s")
+    some = runs.run("one checkpoint", sirt(10), gpu_memory=4 * GIB, checkpoint_seconds=1)
+    print(f"it adds {some.seconds - none.seconds:.2f} s")
 
 
 def subsets(bench: Bench, inputs: Path) -> None:
