@@ -154,6 +154,7 @@ def main() -> None:
         print(
             f"tomobatch is {theirs[0] / ours[0]:.1f} times as fast, and {theirs[1] / ours[1]:.1f} times in CPU seconds"
         )
+        # They differ in what the standard is learnt from, and in the side that a mask's voxel takes at a tie.
         one, other = (nibabel.load(study.output(own, study.test[0])).get_fdata() for own in ["tomobatch", "torchio"])
         difference = np.linalg.norm(one - other) / np.linalg.norm(other)
         print(f"their first test volumes differ by {difference:.2g} (relative L2)")
