@@ -43,6 +43,27 @@ __global__ void __launch_bounds__(kThreads) extrapolate_kernel(const SlabView sl
   }
 }
 
+/// A warp takes a run of one line, so that its threads work out the line once for several voxels each.
+constexpr int kStencilWarp = 32;
+constexpr int kStencilSteps = 4;
+constexpr int kStencilLines = kThreads / kStencilWarp;
+
+template <ops::Stencil Op>
+__global__ void __launch_bounds__(kThreads) stencil_kernel(const SlabView slab, const Op op, unsigned runs) {
+  const int line = blockIdx.x / runs * kStencilLines + threadIdx.x / kStencilWarp;
+  const int first = blockIdx.x % runs * kStencilSteps * kStencilWarp + threadIdx.x % kStencilWarp;
+  if (line >= slab.extent.lines) return;
+  for (int slice = blockIdx.y; slice < slab.extent.slices; slice += gridDim.y) {
+    float* values = slab.values + (slice * slab.extent.lines + line) * slab.extent.columns;
+    const auto own = op.line(slice, line);
+#pragma unroll
+    for (int step = 0; step < kStencilSteps; ++step) {
+      const int column = first + step * kStencilWarp;
+      if (column < slab.extent.columns) values[column] = own.template step<false>(column, values[column]);
+    }
+  }
+}
+
 template <class Op>
 __global__ void __launch_bounds__(kThreads) apply_kernel(const SlabView slab, const Op op, Counter* flagged) {
   const auto columns = static_cast<unsigned>(slab.extent.columns);
@@ -216,6 +237,11 @@ void launch_apply(Stream stream, SlabView slab, const ops::Any& op, Counter* fla
   const auto launch = [&]<class Op>(const Op& chosen) {
     if constexpr (ops::Summing<Op>) {
       sum_terms_kernel<<<ceil_div<Index>(slab.extent.voxels(), kThreads), kThreads, 0, stream>>>(slab, chosen);
+    } else if constexpr (ops::Stencil<Op>) {
+      const Index runs = ceil_div<Index>(slab.extent.columns, kStencilSteps * kStencilWarp);
+      const dim3 grid(runs * ceil_div<Index>(slab.extent.lines, kStencilLines),
+                      std::min<Index>(slab.extent.slices, UINT16_MAX));
+      stencil_kernel<<<grid, kThreads, 0, stream>>>(slab, chosen, runs);
     } else if constexpr (std::is_same_v<Op, ops::Extrapolate>) {
       const dim3 grid(parts_of(slab.extent, kThreads), std::min<Index>(slab.extent.slices, UINT16_MAX));
       extrapolate_kernel<<<grid, kThreads, 0, stream>>>(slab, chosen);

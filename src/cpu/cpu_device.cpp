@@ -76,6 +76,22 @@ Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines)
   return flagged;
 }
 
+template <ops::Stencil Op>
+Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines) {
+  const int columns = static_cast<int>(slab.extent.columns);
+  for (Index line = lines.first; line < lines.end(); ++line) {
+    float* values = slab.values + (slice * slab.extent.lines + line) * columns;
+    const auto own = op.line(static_cast<int>(slice), static_cast<int>(line));
+    const int plain_end = own.is_plain() ? std::max(1, columns - 1) : 1;
+    values[0] = own.template step<false>(0, values[0]);
+#pragma GCC ivdep
+    for (int column = 1; column < plain_end; ++column) values[column] = own.template step<true>(column, values[column]);
+    for (int column = plain_end; column < columns; ++column)
+      values[column] = own.template step<false>(column, values[column]);
+  }
+  return 0;
+}
+
 Index apply_to_lines(const SlabView slab, const ops::MapByTiles& op, Index slice, Range lines) {
   map_by_tiles(slab, op, slice, lines);
   return 0;

@@ -38,6 +38,8 @@ class Booker {
       static_cast<SlabView&>(view) =
           is_staged(use) ? stage(extent_of(use))
                          : SlabView{use.part->room.on_device() + use.part->start_of(use.slices.first), extent_of(use)};
+      view.first_slice = use.slices.first;
+      view.lines = use.part->region.lines;
       if (use.access != Access::overwrite) {
         if (is_staged(use)) loads = use.part->runs(use.slices, true);
         for (const Range run : use.part->runs(use.slices, false))

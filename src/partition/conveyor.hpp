@@ -17,9 +17,10 @@ struct Use {
   Access access = Access::read;
   Field field;
 
-  /// Of the part at `place` in an array that is cut like `values`.
+  /// Of the part at `place` in an array that is cut like `values`. An empty array gives nothing.
   static Use of(const Values& values, std::size_t place, Range slices, Access access = Access::read) {
     if (values.array() == nullptr) return {.field = values.field()};
+    if (!*values.array()) return {};
     return {&values.array()->parts()[place], slices, access};
   }
 };
@@ -27,6 +28,9 @@ struct Use {
 /// A use once it is on the device, as a SlabView or a Field.
 struct Staged : SlabView {
   Field given;
+  // Of its array:
+  Index first_slice = 0;
+  std::span<const int> lines;  // as in Region
 
   operator Field() const { return values != nullptr ? field() : given; }  // NOLINT(google-explicit-constructor)
 };

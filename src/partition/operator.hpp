@@ -33,7 +33,16 @@ class ArrayProjection {
   virtual void load_rays(int subset, Values rays, Values measured) = 0;
   virtual std::vector<double> forward(int subset, const RayArrays& step) = 0;
   virtual void backward(int subset, const VoxelArrays& step) = 0;
+
+  /// Both, where there is one subset.
+  virtual std::vector<double> forward_and_back(const RayArrays& rays, const VoxelArrays& voxels) {
+    std::vector<double> squares = forward(0, rays);
+    backward(0, voxels);
+    return squares;
+  }
 };
+
+enum class Beside { before, after };
 
 /// An argument of Operator::each.
 struct Accessed {
@@ -63,6 +72,7 @@ class Operator {
 
   virtual std::string name() const = 0;
   virtual bool has_negative_weights() const = 0;
+  virtual Index systems_in(const Array& volume) const { return scan().systems_in(volume.extent().slices); }
   /// Of zeros.
   virtual Array make(Domain domain, Index systems) = 0;
   /// The most views in any part of a scan.
@@ -74,10 +84,18 @@ class Operator {
   /// rank's. The first argument is an array. All are read, unless they are `updated` or `overwritten`.
   template <class Work, class... Arguments>
   void each(Work work, const Arguments&... arguments) const {
-    each_of(std::array{Accessed(arguments)...}, [&](std::span<const Staged> staged) {
-      [&]<std::size_t... kPlace>(std::index_sequence<kPlace...>) { work(staged[kPlace]...); }
-      (std::index_sequence_for<Arguments...>());
-    });
+    each_of(std::array{Accessed(arguments)...},
+            [&](std::span<const Staged> staged) { call_with<sizeof...(Arguments)>(work, staged); });
+  }
+
+  /// The same for volumes, with `shown` as a last argument. In front of them all, `work` gets the slice of `shown` that
+  /// lies beside these, wherever it is held. That is null at the volume's face, or if `shown` is empty.
+  template <class Work, class... Arguments>
+  void each_beside(Beside side, const Array& shown, Work work, const Arguments&... arguments) const {
+    each_beside_of(side, std::array{Accessed(arguments)..., Accessed(shown)},
+                   [&](const float* beside, std::span<const Staged> staged) {
+                     call_with<sizeof...(Arguments) + 1>(work, staged, beside);
+                   });
   }
 
   /// Of each system, over all ranks.
@@ -90,7 +108,18 @@ class Operator {
   const Conveyor& conveyor() const { return conveyor_; }
 
  private:
-  void each_of(std::span<const Accessed> arguments, const std::function<void(std::span<const Staged>)>& work) const;
+  template <std::size_t kCount, class Work, class... Front>
+  static void call_with(Work& work, std::span<const Staged> staged, Front... front) {
+    [&]<std::size_t... kPlace>(std::index_sequence<kPlace...>) { work(front..., staged[kPlace]...); }
+    (std::make_index_sequence<kCount>());
+  }
+
+  void each_of(std::span<const Accessed> arguments, const std::function<void(std::span<const Staged>)>& work,
+               bool from_last = false) const;
+  void each_beside_of(Beside side, std::span<const Accessed> arguments,
+                      const std::function<void(const float*, std::span<const Staged>)>& work) const;
+  /// Gives a neighbouring rank the slice that lies on this side of its own. Returns whether one has come in turn.
+  bool exchange_slices(Beside side, const Array& array, const SlabView& received) const;
 
   Device& device_;
   Team& team_;

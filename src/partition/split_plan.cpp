@@ -1,6 +1,7 @@
 #include "partition/split_plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "core/search.hpp"
@@ -14,6 +15,17 @@ constexpr Index kUsefulSlab = 256;
 constexpr Index kThinSlab = 8;  // below this, a file is the quicker way
 constexpr std::size_t kLargestPatch = std::size_t{1} << 30;
 constexpr int kScansAtOnce = 4;
+
+/// Given its array_bytes, and the whole of a rank's memory.
+void find_room(SplitPlan& plan, const Scan& scan, Memory memory) {
+  plan.for_arrays = {memory.device - plan.working_bytes, memory.host};
+  if (plan.is_on_device()) return;
+  // A part goes whole to one place, which can leave nearly as much unused there.
+  const std::size_t part = std::max(Extent{scan.columns, plan.patch_views, plan.patch_rows}.bytes(),
+                                    scan.volume_extent(1).with_slices(plan.part_slices).bytes());
+  const std::size_t usable = plan.for_arrays.device - std::min(part, plan.for_arrays.device) + memory.host;
+  if (plan.array_bytes > usable) plan.file_bytes = plan.array_bytes - usable + part;
+}
 
 /// Finds the sizes of slabs and patches for one demand and team.
 class Sizer {
@@ -84,13 +96,7 @@ class Sizer {
       plan.array_bytes = std::max(plan.array_bytes, bytes);
       plan.shared_bytes = std::max(plan.shared_bytes, shared);
     }
-    plan.for_arrays = {memory.device - plan.working_bytes, memory.host};
-    if (plan.is_on_device()) return;
-    // A part goes whole to one place, which can leave nearly as much unused there.
-    const std::size_t part = std::max(Extent{scan_.columns, plan.patch_views, plan.patch_rows}.bytes(),
-                                      scan_.volume_extent(1).with_slices(plan.part_slices).bytes());
-    const std::size_t usable = plan.for_arrays.device - std::min(part, plan.for_arrays.device) + memory.host;
-    if (plan.array_bytes > usable) plan.file_bytes = plan.array_bytes - usable + part;
+    find_room(plan, scan_, memory);
   }
 
  private:
@@ -113,7 +119,45 @@ class Sizer {
   Index own_slices_;
 };
 
-std::size_t fixed_bytes(const SplitDemand& demand) { return demand.kept_bytes + patch_table_bytes(demand.setup.scan); }
+std::size_t fixed_bytes(const SplitDemand& demand) {
+  return demand.kept_bytes + (demand.setup.scan.couples_slices() ? patch_table_bytes(demand.setup.scan) : 0);
+}
+
+/// In parallel and fan beam, where a slab is a part of each array. If it `streams`, it has a ring.
+SplitPlan slicewise_plan(const SplitDemand& demand, int ranks, Index slab, bool streams) {
+  constexpr int kSlabsUnderWay = 3;
+  constexpr int kToRead = 6;  // times the rays, with their mask
+  const Scan& scan = demand.setup.scan;
+  const std::size_t slice = scan.volume_extent(1).bytes();
+  const std::size_t row = scan.ray_extent(1).bytes();
+  SplitPlan plan{ranks, slab, slab, std::ssize(scan.angles), slab};
+  if (streams) plan.ring_bytes = std::max(kSlabsUnderWay * slab * (2 * slice + row), demand.volumes_at_once * slice);
+  const std::size_t summaries = slab * (4 * sizeof(Summary) + std::max(slice, row) / 1024);
+  plan.working_bytes = std::max({demand.projector_bytes(demand.setup, slab) + plan.ring_bytes + summaries,
+                                 kToRead * slab * row, demand.idle_bytes});
+  plan.array_bytes = ceil_div<Index>(demand.slices(), ranks) * (demand.volumes * slice + demand.scans * row);
+  plan.shared_bytes = ranks > 1 ? 4 * slice : 0;
+  return plan;
+}
+
+SplitPlan plan_slicewise(const SplitDemand& demand, Memory memory, int ranks) {
+  const Index own = ceil_div<Index>(demand.slices(), ranks);
+  const Index thickest = std::min({own, kKernelSlices, demand.most_slices > 0 ? demand.most_slices : own});
+  for (const bool streams : {false, true}) {
+    for (Index slab = thickest; slab >= std::min(thickest, streams ? kThinSlab : 2 * kThinSlab); slab /= 2) {
+      SplitPlan plan = slicewise_plan(demand, ranks, slab, streams);
+      if (plan.working_bytes > memory.device) continue;
+      find_room(plan, demand.setup.scan, memory);
+      if (streams ? plan.file_bytes == 0 : plan.is_on_device()) return plan;
+    }
+  }
+  const Index slab = largest_allowed(thickest, [&](Index slices) {
+    return slicewise_plan(demand, ranks, slices, true).working_bytes <= memory.device;
+  });
+  SplitPlan plan = slicewise_plan(demand, ranks, static_cast<Index>(std::bit_floor<std::size_t>(slab)), true);
+  find_room(plan, demand.setup.scan, memory);
+  return plan;
+}
 
 }  // namespace
 
@@ -127,12 +171,15 @@ Index patch_room_size(const Scan& scan, int supersampling, Index views, Index ro
 }
 
 std::size_t least_split_bytes(const SplitDemand& demand) {
-  return fixed_bytes(demand) + Sizer(demand, 1).with_sizes(1, 1, 1).working_bytes;
+  const bool is_cone = demand.setup.scan.couples_slices();
+  const SplitPlan least = is_cone ? Sizer(demand, 1).with_sizes(1, 1, 1) : slicewise_plan(demand, 1, 1, true);
+  return fixed_bytes(demand) + least.working_bytes;
 }
 
 std::optional<SplitPlan> plan_split(const SplitDemand& demand, Memory memory, int ranks) {
-  if (memory.device < least_split_bytes(demand) || ranks > demand.setup.scan.nz) return std::nullopt;
+  if (memory.device < least_split_bytes(demand) || ranks > demand.slices()) return std::nullopt;
   memory.device -= fixed_bytes(demand);
+  if (!demand.setup.scan.couples_slices()) return plan_slicewise(demand, memory, ranks);
   const Sizer sizer(demand, ranks);
   SplitPlan roomy = sizer.within(memory.device).value();
   sizer.place_arrays(roomy, memory);

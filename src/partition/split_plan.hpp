@@ -19,9 +19,16 @@ struct SplitDemand {
   /// What the caller needs on the device while the operator is idle, to fill the arrays and to write the result.
   std::size_t idle_bytes = 0;
   Index most_slices = 0;  // in a slab; 0 for no limit
+
+  // Of a parallel or fan beam:
+  Index planar_slices = 0;
+  decltype(DeviceModel::projector_bytes) projector_bytes = nullptr;
+
+  Index slices() const { return setup.scan.couples_slices() ? setup.scan.nz : planar_slices; }
 };
 
 /// How a system goes through the devices of a team. A *slab* of slices stays on the device while patches pass by.
+/// In parallel and fan beam it has one patch, of its own rows.
 struct SplitPlan {
   int ranks = 1;
   Index slab_slices = 1;

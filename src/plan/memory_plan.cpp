@@ -45,7 +45,9 @@ const Scan* scan_in(const ItemPlan& plan, const Pass& pass) {
 
 bool couples_slices(const ItemPlan& plan, const Pass& pass) {
   const Scan* scan = scan_in(plan, pass);
-  return scan != nullptr && scan->couples_slices();
+  return (scan != nullptr && scan->couples_slices()) ||
+         std::any_of(plan.stages.begin() + pass.first_stage, plan.stages.begin() + pass.end_stage,
+                     [](const auto& stage) { return stage->traits().flow == Stage::Flow::whole; });
 }
 
 /// Where slices are coupled slabs overlap, so fewer and larger ones are better. But a GPU should not wait while all of
@@ -140,7 +142,8 @@ SplitLimits split_limits(const ItemPlan& plan, const Pass& pass, const DeviceMod
   return {{budget.bytes, budget.host_bytes},
           most_slices,
           has_head ? portion_for(pass.head()) : Portion{},
-          portion_for(pass.tail())};
+          portion_for(pass.tail()),
+          model};
 }
 
 Index widest_slab(const ItemPlan& plan) {

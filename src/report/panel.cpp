@@ -69,6 +69,26 @@ std::string residual_chart(std::vector<double> norms, Index most_points) {
                                               count_of(iterations, "iteration")));
 }
 
+/// How well each weight that tv tried predicts the views that it held out.
+std::string weight_chart(const fs::path& result_path, double chosen) {
+  const std::vector<double> weights = read_middle_line(result_path, "tv/weights");
+  const std::vector<double> misses = read_middle_line(result_path, "tv/misses");
+  std::vector<Chart::Point> points;
+  for (std::size_t i = 0; i < std::min(weights.size(), misses.size()); ++i) {
+    if (weights[i] > 0 && misses[i] > 0 && std::isfinite(weights[i] + misses[i]))
+      points.push_back({weights[i], misses[i], fmt::format("weight {:.3g}: miss {:.4g}", weights[i], misses[i])});
+  }
+  if (points.size() < 2) return "";
+  const auto [least, most] = std::ranges::minmax(points, {}, &Chart::Point::y);
+  const Axis y = Axis::around("miss", Axis::Scale::linear, least.y, std::max(most.y, 1.01 * least.y), 5);
+  Chart chart(kPanelChartWidth, kPanelChartHeight,
+              Axis::around("weight", Axis::Scale::log, points.front().x, points.back().x, 5), y);
+  chart.add_curve(points);
+  const double x = std::clamp(chosen, points.front().x, points.back().x);
+  chart.add_curve(std::vector<Chart::Point>{{x, y.low}, {x, y.high}}, "stroke-dasharray:3 3");
+  return html_figure(chart.svg(), fmt::format("held-out views: weight {:.3g} chosen", chosen));
+}
+
 /// By the square root, or the air would dwarf all else.
 std::string histogram_chart(const std::vector<double>& counts, Index bars, const std::string& title, double low,
                             double high) {
@@ -131,6 +151,7 @@ std::string text_of_panel(const ResultInfo& result, const InputFile& data) {
       fmt::to_string(fmt::join(data.shape, " x ")),
       fmt::format("min {:.4g}, max {:.4g}, mean {:.4g}", result.min, result.max, result.mean)};
   if (!result.centers.empty()) facts.push_back(fmt::format("center {:.6g}", fmt::join(result.centers, ", ")));
+  if (result.weight) facts.push_back(fmt::format("weight {:.4g}", *result.weight));
   for (const auto& [name, score] : result.scores) facts.push_back(fmt::format("{} {:.4g}", name, score));
   std::string html = html_paragraph("note", join(facts, " · "));
   for (const std::string& warning : result.warnings) html += html_paragraph("warning", warning);
@@ -151,6 +172,7 @@ std::string make_panel(const fs::path& result_path, const ResultInfo& result, In
   std::string html = text_of_panel(result, data);
   html += previews.empty() ? middle_planes_of(data, result, side) : previews;
   html += residual_chart(read_middle_line(result_path, "residual"), bars);
+  if (result.weight) html += weight_chart(result_path, *result.weight);
   const std::vector<double> before = read_middle_line(result_path, "equalize/histogram");
   const std::vector<double> edges = before.empty() ? before : read_middle_line(result_path, "equalize/edges");
   if (!before.empty() && !edges.empty())

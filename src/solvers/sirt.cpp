@@ -19,23 +19,6 @@ std::vector<Summary> ranges_of(const Operator& system_matrix, const Values& boun
   return std::vector(systems, summarize_all(system_matrix.device(), values.slices({0, 1})));
 }
 
-/// Bounds each system's volume and weighted residual. The shortest ray decides, unless the start or a bound is larger.
-std::vector<double> magnitudes_of(const Operator& system_matrix, const SirtProblem& problem,
-                                  const std::vector<Summary>& measured) {
-  const Index systems = std::ssize(measured);
-  const std::vector<Summary> start = system_matrix.summarize(problem.volume, systems);
-  const std::vector<Summary> min = ranges_of(system_matrix, problem.min, problem.volume.extent(), systems);
-  const std::vector<Summary> max = ranges_of(system_matrix, problem.max, problem.volume.extent(), systems);
-  const double shortest = kShortestRay * system_matrix.scan().voxel_size;
-  std::vector<double> magnitudes;
-  for (Index system = 0; system < systems; ++system) {
-    const double from_rays = std::min<double>(measured[system].magnitude() / shortest, FLT_MAX);
-    magnitudes.push_back(
-        std::max({static_cast<float>(from_rays), start[system].magnitude(), min[system].max, -max[system].min}));
-  }
-  return magnitudes;
-}
-
 /// Steps of the golden ratio, so that each subset lies far from those just before it.
 std::vector<int> visiting_order(int subsets) {
   std::vector<int> by_phase(subsets);
@@ -65,6 +48,22 @@ void extrapolate(const Operator& system_matrix, const SirtProblem& problem, cons
 }
 
 }  // namespace
+
+std::vector<double> magnitudes_of(const Operator& system_matrix, const SirtProblem& problem,
+                                  const std::vector<Summary>& measured) {
+  const Index systems = std::ssize(measured);
+  const std::vector<Summary> start = system_matrix.summarize(problem.volume, systems);
+  const std::vector<Summary> min = ranges_of(system_matrix, problem.min, problem.volume.extent(), systems);
+  const std::vector<Summary> max = ranges_of(system_matrix, problem.max, problem.volume.extent(), systems);
+  const double shortest = kShortestRay * system_matrix.scan().voxel_size;
+  std::vector<double> magnitudes;
+  for (Index system = 0; system < systems; ++system) {
+    const double from_rays = std::min<double>(measured[system].magnitude() / shortest, FLT_MAX);
+    magnitudes.push_back(
+        std::max({static_cast<float>(from_rays), start[system].magnitude(), min[system].max, -max[system].min}));
+  }
+  return magnitudes;
+}
 
 void solve_sirt(Operator& system_matrix, const SirtSetup& setup, const SirtProblem& problem, SirtWeights& weights,
                 Observer& observer, SolveReport& report) {

@@ -26,6 +26,10 @@ struct SirtProblem {
   Values max = Field::uniform(INFINITY);
 };
 
+/// Bounds each system's volume and weighted residual. The shortest ray decides, unless the start or a bound is larger.
+std::vector<double> magnitudes_of(const Operator& system_matrix, const SirtProblem& problem,
+                                  const std::vector<Summary>& measured);
+
 /// x <- clamp(x + C A' R (b - A (m x))), as docs/geometry.md defines it. Adds each system to the report, but for its
 /// count of measurements that are not finite.
 void solve_sirt(Operator& system_matrix, const SirtSetup& setup, const SirtProblem& problem, SirtWeights& weights,

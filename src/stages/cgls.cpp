@@ -35,7 +35,7 @@ class Cgls final : public Reconstruction, Splittable {
     for (Piece* piece : pieces) {
       const Index systems = systems_in(piece->wanted.count);
       Slab volume = device.make_slab(system_matrix.scan().volume_extent(systems));
-      SolveObserver observer(context, scan, *piece, TeamOfOne::instance(), systems, iterations_);
+      SolveObserver observer(context, is_one_system(), *piece, TeamOfOne::instance(), systems, iterations_);
       hand_over(solve_cgls(system_matrix, iterations_, piece->data, volume, observer), {0, systems}, *piece);
       piece->data = padding_.crop(device, std::move(volume));
     }
@@ -54,7 +54,7 @@ class Cgls final : public Reconstruction, Splittable {
 
   void run_split(RunContext& context, Piece& piece, const SplitTask& task) const override {
     const Scan scan = scan_for(piece);
-    SolveObserver observer(context, scan, piece, task.team, 1, iterations_);
+    SolveObserver observer(context, true, piece, task.team, 1, iterations_);
     SplitSolve solve(context.device, cgls_demand(setup_for(scan)), task, piece.volume);
     const Array volume = solve.system_matrix().make(Domain::volume, 1);
     Index counted_by_the_solver = 0;

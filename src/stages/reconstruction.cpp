@@ -24,10 +24,12 @@ Layout grid_of(const PlanContext& context, const Scan& scan) {
 
 }  // namespace
 
-Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> iterations)
-    : Reconstruction(context, iterations, context.geometry.for_projections(context.input, context.warnings)) {}
+Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> iterations, bool joins_slices)
+    : Reconstruction(context, iterations, joins_slices,
+                     context.geometry.for_projections(context.input, context.warnings)) {}
 
-Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> iterations, const Scan& scan)
+Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> iterations, bool joins_slices,
+                               const Scan& scan)
     : Stage(grid_of(context, scan)),
       scan_(context.geometry.trial_centers.empty() ? scan : central_slice(scan)),
       name_(context.settings.name()),
@@ -43,6 +45,7 @@ Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> it
       trial_row_(central_row(scan, rows_)) {
   traits_.flow = scan_.couples_slices() ? (iterations ? Flow::whole : Flow::overlapping)
                  : is_trial()           ? Flow::disjoint
+                 : joins_slices         ? Flow::whole
                                         : Flow::one_to_one;
   traits_.scan = &scan_;
   traits_.may_overflow = name_;
@@ -58,7 +61,7 @@ Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> it
 }
 
 Range Reconstruction::needs(Range wanted) const {
-  return is_trial() ? Range{trial_row_, 1} : scan_.couples_slices() ? rows_for(wanted) : wanted;
+  return is_trial() ? Range{trial_row_, 1} : is_one_system() ? rows_for(wanted) : wanted;
 }
 
 std::size_t Reconstruction::working_bytes(const DeviceModel& model, Workload load) const {
@@ -89,7 +92,7 @@ void Reconstruction::report_center(Piece& piece) const {
 }
 
 void Reconstruction::run(RunContext& context, std::span<Piece* const> pieces) const {
-  if (!scan_.couples_slices() && !finds_center_ && !is_trial()) return solve(context, scan_, pieces);
+  if (!is_one_system() && !finds_center_ && !is_trial()) return solve(context, scan_, pieces);
   for (Piece* const& piece : pieces) {
     report_center(*piece);
     if (is_trial()) {

@@ -12,7 +12,7 @@ class Reconstruction : public Stage {
 
   Tally gather(Device& device, const Piece& piece) const override;
   void run(RunContext& context, std::span<Piece* const> pieces) const final;
-  std::vector<Attribute> attributes(const Tally& yield) const final;
+  std::vector<Attribute> attributes(const Tally& yield) const override;
 
   /// With the centre that was found for the piece's volume.
   Scan scan_for(const Piece& piece) const;
@@ -22,23 +22,25 @@ class Reconstruction : public Stage {
   void hand_over(const SolveReport& report, Range systems, Piece& piece) const;
 
  protected:
-  Reconstruction(const PlanContext& context, std::optional<int> iterations);
+  /// If it `joins_slices`, those of a parallel or fan beam are one system too.
+  Reconstruction(const PlanContext& context, std::optional<int> iterations, bool joins_slices = false);
 
   const Scan& scan() const { return scan_; }
+  bool is_trial() const { return !trial_centers_.empty(); }
+  bool is_one_system() const { return scan_.couples_slices() || traits_.flow == Flow::whole; }
   /// How many systems these slices of the output belong to.
-  Index systems_in(Index slices) const { return scan_.couples_slices() ? 1 : slices; }
+  Index systems_in(Index slices) const { return is_one_system() ? 1 : slices; }
   double updates_per_slice() const { return scan_.updates() / static_cast<double>(scan_.slice_window.count); }
 
   /// The detector rows that some slices take, where those are coupled.
-  virtual Range rows_for(Range /*wanted*/) const { return {0, scan_.rows}; }
+  virtual Range rows_for(Range /*wanted*/) const { return {0, rows_}; }
   virtual std::size_t solving_bytes(const DeviceModel& model, Workload load) const = 0;
   /// As `run`, for pieces of one geometry. Where slices are coupled there is one.
   virtual void solve(RunContext& context, const Scan& scan, std::span<Piece* const> pieces) const = 0;
 
  private:
-  Reconstruction(const PlanContext& context, std::optional<int> iterations, const Scan& scan);
+  Reconstruction(const PlanContext& context, std::optional<int> iterations, bool joins_slices, const Scan& scan);
 
-  bool is_trial() const { return !trial_centers_.empty(); }
   void try_centers(RunContext& context, Piece& piece) const;
 
   Scan scan_;

@@ -13,6 +13,7 @@ const std::vector<StageType>& stage_types() {
                                             remove_rings_type(),
                                             sirt_type(),
                                             cgls_type(),
+                                            tv_type(),
                                             fbp_type(),
                                             project_type(),
                                             noise_type(),

@@ -9,6 +9,7 @@ StageType minus_log_type();
 StageType remove_rings_type();
 StageType sirt_type();
 StageType cgls_type();
+StageType tv_type();
 StageType fbp_type();
 StageType project_type();
 StageType noise_type();

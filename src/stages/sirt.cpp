@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include "backend/slabs.hpp"
 #include "stages/registry.hpp"
 #include "stages/sirt_split.hpp"
@@ -21,19 +19,28 @@ Slab join_slabs(Device& device, std::span<Piece* const> pieces, const std::vecto
   return joined;
 }
 
+SirtSetup sirt_setup(const PlanContext& context) {
+  return {
+      .projector = {{}, context.settings.integer("subsets"), precision_of(context.settings), has_one_slice(context)},
+      .supersampling = context.settings.integer("supersampling"),
+      .iterations = context.settings.integer("iterations"),
+      .relaxation = static_cast<float>(context.settings.number("relaxation")),
+      .momentum = context.settings.flag("momentum"),
+      .tolerance = context.settings.optional_number("tolerance").value_or(0),
+      .blends_overlap = context.settings.flag("blend")};
+}
+
 class Sirt final : public Reconstruction {
  public:
   explicit Sirt(const PlanContext& context)
       : Reconstruction(context, context.settings.integer("iterations")),
-        options_(context, scan()),
+        options_(context, scan(), sirt_setup(context)),
         split_(*this, options_) {
-    for (const char* key : kSirtSideKeys) {
-      const bool of_rays = std::string_view(key) == "sinogram_mask";
-      traits_.sides.push_back(context.side_file(key, of_rays ? context.input : output(), !of_rays));
-    }
+    traits_.sides = SirtOptions::sides_of(context, output());
     if (scan().couples_slices()) traits_.splittable = &split_;
     traits_.reads_rows_once = ranks_own_whole_rows(scan()) && !options_.fbp_for(scan());
-    traits_.kept_bytes = options_.kept_bytes(scan());
+    traits_.kept_bytes =
+        SirtWeights::bytes(options_.setup_for(scan()).projector, 1, 1) + options_.starting_kept_bytes(scan());
   }
 
  private:
@@ -42,7 +49,10 @@ class Sirt final : public Reconstruction {
     const std::size_t joining = load.several ? std::max(output().extent.with_slices(load.output).bytes(),
                                                         scan().ray_extent(joins ? load.input : 0).bytes())
                                              : 0;
-    return joining + options_.working_bytes(model, scan(), traits().sides, systems_in(load.output), joins);
+    const Index systems = systems_in(load.output);
+    const std::size_t solving = SlabSirt::working_bytes(model, options_.setup_for(scan()), systems,
+                                                        differs_by_slice(traits().sides[kVolumeMask], joins));
+    return joining + options_.laid_out_bytes(model, scan(), traits().sides, systems, joins, solving);
   }
 
   /// Slices of all pieces share the launches.
@@ -59,7 +69,7 @@ class Sirt final : public Reconstruction {
                                       [&](Piece& piece) -> Slab& { return piece.sides[side]; });
     }
     inputs.measured = join_slabs(device, pieces, places, [](Piece& piece) -> Slab& { return piece.data; });
-    SolveObserver observer(context, scan, *pieces[0], TeamOfOne::instance(), places.back().end(),
+    SolveObserver observer(context, is_one_system(), *pieces[0], TeamOfOne::instance(), places.back().end(),
                            options_.iterations());
     options_.lay_out(context, scan, inputs, observer.resumes());
     const Stopwatch stopwatch;
@@ -90,12 +100,6 @@ class Sirt final : public Reconstruction {
   SplitSirt split_;
 };
 
-void check_sirt(const Settings& settings, Mistakes& mistakes) {
-  const double min = settings.optional_number("min").value_or(-INFINITY);
-  const double max = settings.optional_number("max").value_or(INFINITY);
-  if (min > max) mistakes.add(settings, "min", fmt::format("{} is above max, {}. Swap them", min, max));
-}
-
 }  // namespace
 
 StageType sirt_type() {
@@ -117,12 +121,9 @@ StageType sirt_type() {
                       .least = kPositive},
                      {.key = "min", .type = Type::number_or_file, .help = "Lower bound after each step"},
                      {.key = "max", .type = Type::number_or_file, .help = "Upper bound, applied after min"},
-                     {.key = "volume_mask", .type = Type::file, .help = "Voxels that take part"},
-                     {.key = "sinogram_mask", .type = Type::file, .help = "Rays that take part, with the input's axes"},
-                     {.key = "initial",
-                      .type = Type::file,
-                      .help = "The volume to start from, in place of zeros",
-                      .choices = {"fbp"}},
+                     volume_mask_parameter(),
+                     sinogram_mask_parameter(),
+                     initial_parameter(),
                      {.key = "tolerance",
                       .type = Type::number,
                       .help = "A slice stops once its residual's norm is at most this share of its measurements' norm",
@@ -152,7 +153,7 @@ StageType sirt_type() {
                       .fallback = "true"},
                      precision_parameter()},
       .plan = plan_stage<Sirt>,
-      .check = check_sirt,
+      .check = check_bounds,
       .takes = Domain::projections,
       .gives = Domain::volume};
 }

@@ -7,17 +7,27 @@
 
 namespace tomobatch {
 
-SirtOptions::SirtOptions(const PlanContext& context, const Scan& scan)
-    : setup_{.projector = {{},
-                           context.settings.integer("subsets"),
-                           precision_of(context.settings),
-                           has_one_slice(context)},
-             .supersampling = context.settings.integer("supersampling"),
-             .iterations = context.settings.integer("iterations"),
-             .relaxation = static_cast<float>(context.settings.number("relaxation")),
-             .momentum = context.settings.flag("momentum"),
-             .tolerance = context.settings.optional_number("tolerance").value_or(0),
-             .blends_overlap = context.settings.flag("blend")},
+Parameter volume_mask_parameter() {
+  return {.key = "volume_mask", .type = Type::file, .help = "Voxels that take part"};
+}
+
+Parameter sinogram_mask_parameter() {
+  return {.key = "sinogram_mask", .type = Type::file, .help = "Rays that take part, with the input's axes"};
+}
+
+Parameter initial_parameter() {
+  return {
+      .key = "initial", .type = Type::file, .help = "The volume to start from, in place of zeros", .choices = {"fbp"}};
+}
+
+void check_bounds(const Settings& settings, Mistakes& mistakes) {
+  const double min = settings.optional_number("min").value_or(-INFINITY);
+  const double max = settings.optional_number("max").value_or(INFINITY);
+  if (min > max) mistakes.add(settings, "min", fmt::format("{} is above max, {}. Swap them", min, max));
+}
+
+SirtOptions::SirtOptions(const PlanContext& context, const Scan& scan, SirtSetup setup)
+    : setup_(std::move(setup)),
       padding_(scan, context.settings.integer("pad"), context.settings.place("pad")),
       min_(static_cast<float>(context.settings.optional_number("min").value_or(-INFINITY))),
       max_(static_cast<float>(context.settings.optional_number("max").value_or(INFINITY))),
@@ -26,6 +36,15 @@ SirtOptions::SirtOptions(const PlanContext& context, const Scan& scan)
     context.mismatch("subsets", fmt::format("there are more subsets than the data's {} angles", scan.angles.size()));
   if (scan.ray_extent(1).cells() * setup_.supersampling > kMostCells)
     context.mismatch("supersampling", "a sinogram would have too many rays. Lower it");
+}
+
+std::vector<SideFile> SirtOptions::sides_of(const PlanContext& context, const Layout& output) {
+  std::vector<SideFile> sides;
+  for (const std::string_view key : kSirtSideKeys) {
+    const bool of_rays = key == kSirtSideKeys[kSinogramMask];
+    sides.push_back(context.side_file(key, of_rays ? context.input : output, !of_rays));
+  }
+  return sides;
 }
 
 SirtSetup SirtOptions::setup_for(const Scan& scan) const {
@@ -73,25 +92,21 @@ void SirtOptions::account(RunContext& context, const Scan& scan, const SolveRepo
   context.solver_seconds += seconds;
 }
 
-std::size_t SirtOptions::kept_bytes(const Scan& scan) const {
+std::size_t SirtOptions::starting_kept_bytes(const Scan& scan) const {
   const std::optional<FbpSetup> fbp = fbp_for(scan);
-  return SirtWeights::bytes(setup_for(scan).projector, 1, 1) + (fbp ? Fbp::kept_bytes(*fbp) : 0);
+  return fbp ? Fbp::kept_bytes(*fbp) : 0;
 }
 
-std::size_t SirtOptions::working_bytes(const DeviceModel& model, const Scan& scan, const std::vector<SideFile>& sides,
-                                       Index systems, bool several) const {
-  const SirtSetup setup = setup_for(scan);
-  const Extent grid = setup.projector.scan.volume_extent(systems);
-  const auto differs_by_slice = [&](SirtSide side) {
-    return sides[side] && (several || sides[side]->extent().slices > 1);
-  };
+std::size_t SirtOptions::laid_out_bytes(const DeviceModel& model, const Scan& scan, const std::vector<SideFile>& sides,
+                                        Index systems, bool several, std::size_t solving) const {
+  const Extent grid = padding_.widen(scan).volume_extent(systems);
   std::size_t widened = 0;
   for (const SirtSide side : {kVolumeMask, kMin, kMax, kInitial})
-    widened +=
-        sides[side] && padding_.voxels() > 0 ? grid.with_slices(differs_by_slice(side) ? grid.slices : 1).bytes() : 0;
+    widened += sides[side] && padding_.voxels() > 0
+                   ? grid.with_slices(differs_by_slice(sides[side], several) ? grid.slices : 1).bytes()
+                   : 0;
   const std::optional<FbpSetup> fbp = fbp_for(scan);
   const std::size_t starting = fbp ? Fbp::working_bytes(model, *fbp, scan.ray_extent(systems).slices, grid.slices) : 0;
-  const std::size_t solving = SlabSirt::working_bytes(model, setup, systems, differs_by_slice(kVolumeMask));
   const std::size_t norms = 3 * systems * (setup_.iterations + 1) * sizeof(float);
   return grid.bytes() + widened + norms + std::max({starting, solving, padding_.voxels() > 0 ? grid.bytes() : 0});
 }

@@ -7,16 +7,30 @@ namespace tomobatch {
 enum SirtSide { kVolumeMask, kSinogramMask, kMin, kMax, kInitial, kSirtSides };
 constexpr std::array<const char*, kSirtSides> kSirtSideKeys{"volume_mask", "sinogram_mask", "min", "max", "initial"};
 
+/// Also if the side has one slice, where `several` pieces are joined.
+inline bool differs_by_slice(const SideFile& side, bool several = false) {
+  return side && (several || side->extent().slices > 1);
+}
+
 struct SirtInputs {
   Slab measured;
   std::array<Slab, kSirtSides> sides;
   Slab volume;
 };
 
-/// The settings of a sirt stage, and the way from its inputs to a solve. Scans are given without their padding.
+Parameter volume_mask_parameter();
+Parameter sinogram_mask_parameter();
+Parameter initial_parameter();
+void check_bounds(const Settings& settings, Mistakes& mistakes);
+
+/// The settings of a sirt or tv stage, and the way from its inputs to a solve. Scans are given without their padding.
 class SirtOptions {
  public:
-  SirtOptions(const PlanContext& context, const Scan& scan);
+  /// `setup` has no scan yet.
+  SirtOptions(const PlanContext& context, const Scan& scan, SirtSetup setup);
+
+  /// By SirtSide.
+  static std::vector<SideFile> sides_of(const PlanContext& context, const Layout& output);
 
   int iterations() const { return setup_.iterations; }
   const Padding& padding() const { return padding_; }
@@ -34,10 +48,11 @@ class SirtOptions {
   void account(RunContext& context, const Scan& scan, const SolveReport& report, int earlier_iterations, double share,
                double seconds) const;
 
-  std::size_t kept_bytes(const Scan& scan) const;
-  /// Beside the measurements and the sides.
-  std::size_t working_bytes(const DeviceModel& model, const Scan& scan, const std::vector<SideFile>& sides,
-                            Index systems, bool several) const;
+  /// What the start leaves in the RunContext.
+  std::size_t starting_kept_bytes(const Scan& scan) const;
+  /// The most beside the measurements and the sides, if the solver itself takes `solving`.
+  std::size_t laid_out_bytes(const DeviceModel& model, const Scan& scan, const std::vector<SideFile>& sides,
+                             Index systems, bool several, std::size_t solving) const;
 
  private:
   SirtSetup setup_;  // without its scan

@@ -7,18 +7,16 @@
 namespace tomobatch {
 namespace {
 
-bool has_all_slices(const SideFile& side) { return side && side->extent().slices > 1; }
-
-/// A side of the volume on the padded grid: an array, one slice for all, or a number.
-class VolumeSide {
+/// Brings a side of the volume onto the padded grid.
+class SideReader {
  public:
-  VolumeSide(SplitSolve& solve, const SirtOptions& options, SirtSide which, const SideFile& side, Index volume)
+  SideReader(SplitSolve& solve, const SirtOptions& options, SirtSide which, const SideFile& side, Index volume)
       : solve_(solve),
         options_(options),
         which_(which),
         side_(side),
         volume_(side && side->array.volumes > 1 ? volume : 0) {
-    if (side && !has_all_slices(side)) slice_ = read({0, 1});
+    if (side && !differs_by_slice(side)) slice_ = read({0, 1});
   }
 
   void fill(const Array& array) const {
@@ -28,11 +26,8 @@ class VolumeSide {
     });
   }
 
-  Values values() {
-    if (!has_all_slices(side_)) return slice_.field_or(options_.fallback(which_));
-    if (!array_) fill(array_ = solve_.system_matrix().make(Domain::volume, 1));
-    return array_;
-  }
+  /// Of a side that serves all slices.
+  Slab slice() && { return std::move(slice_); }
 
  private:
   Device& device() const { return solve_.system_matrix().device(); }
@@ -52,10 +47,27 @@ class VolumeSide {
   const SideFile& side_;
   Index volume_;
   Slab slice_;
-  Array array_;
 };
 
-void start_from_fbp(SplitSolve& solve, const FbpSetup& fbp, const SideFile& sinogram_mask, const Array& volume) {
+std::size_t planar_fbp_bytes(const DeviceModel& model, const FbpSetup& fbp, Index slices) {
+  return fbp.scan.volume_extent(slices).bytes() + fbp.scan.ray_extent(slices).bytes() + Fbp::kept_bytes(fbp) +
+         Fbp::working_bytes(model, fbp, slices, slices);
+}
+
+void start_from_planar_fbp(SplitSolve& solve, const FbpSetup& setup, const Array& measured, const Array& volume) {
+  Device& device = solve.system_matrix().device();
+  const Fbp fbp(device, setup);
+  const auto fits = [&](Index slices) { return planar_fbp_bytes(solve.model(), setup, slices) <= solve.idle_bytes(); };
+  solve.fill(volume, largest_allowed(volume.extent().slices, fits), [&](Range slices) {
+    const Slab rays = device.make_slab(measured.extent().with_slices(slices.count));
+    measured.load(device, slices, rays);
+    Slab sums = device.make_slab(volume.extent().with_slices(slices.count), Field::uniform(0));
+    fbp.add(rays, {0, slices.count}, sums, {0, slices.count});
+    return sums;
+  });
+}
+
+void start_from_fdk(SplitSolve& solve, const FbpSetup& fbp, const SideFile& sinogram_mask, const Array& volume) {
   Device& device = solve.system_matrix().device();
   const std::size_t slice_bytes = volume.extent().with_slices(1).bytes();
   const auto fits = [&](Index slices) {
@@ -79,75 +91,91 @@ void start_from_fbp(SplitSolve& solve, const FbpSetup& fbp, const SideFile& sino
 
 }  // namespace
 
-SplitDemand SplitSirt::demand_for(const Scan& scan) const {
+SplitProblem::SplitProblem(SplitSolve& solve, const Reconstruction& stage, const SirtOptions& options,
+                           const Piece& piece, const Array& volume, bool resumes)
+    : volume_(volume), measured_(solve.read_scan(stage.traits().sides[kSinogramMask], non_finite_)) {
+  Operator& system_matrix = solve.system_matrix();
+  const std::vector<SideFile>& sides = stage.traits().sides;
+  const auto reader = [&](SirtSide which) { return SideReader(solve, options, which, sides[which], piece.volume); };
+  for (const auto& [which, side] : {std::pair(kVolumeMask, &mask_), std::pair(kMin, &min_), std::pair(kMax, &max_)}) {
+    *side = {.slice = reader(which).slice(), .number = options.fallback(which)};
+    if (differs_by_slice(sides[which])) reader(which).fill(side->array = system_matrix.make(Domain::volume, 1));
+  }
+
+  const std::optional<FbpSetup> fbp = options.fbp_for(stage.scan_for(piece));
+  if (resumes || !(fbp || sides[kInitial])) return;
+  if (!fbp) {
+    reader(kInitial).fill(volume);
+  } else if (fbp->scan.couples_slices()) {
+    start_from_fdk(solve, *fbp, sides[kSinogramMask], volume);
+  } else {
+    start_from_planar_fbp(solve, *fbp, measured_, volume);
+  }
+  system_matrix.each(
+      [&](SlabView start, Field kept) {
+        system_matrix.device().apply(start, ops::KeepFinite{kept, 0});
+      },
+      updated(volume), fbp ? mask_.values() : Field::uniform(1));
+}
+
+void SplitProblem::add_to(SplitDemand& demand, const Reconstruction& stage, const SirtOptions& options,
+                          const DeviceModel& model) {
+  const std::vector<SideFile>& sides = stage.traits().sides;
+  const std::size_t slice_bytes = demand.setup.scan.volume_extent(1).with_slices(1).bytes();
+  for (const SirtSide side : {kVolumeMask, kMin, kMax}) {
+    demand.volumes += differs_by_slice(sides[side]) ? 1 : 0;
+    demand.volumes_at_once += differs_by_slice(sides[side]) && side != kVolumeMask ? 1 : 0;
+  }
+  for (const SirtSide side : {kVolumeMask, kMin, kMax, kInitial})
+    demand.kept_bytes += sides[side] && !differs_by_slice(sides[side]) ? slice_bytes : 0;
+  // This follows the planned scan, so that a centre that is found later changes no plan.
+  if (const std::optional<FbpSetup> fbp = options.fbp_for(*stage.traits().scan)) {
+    demand.idle_bytes =
+        fbp->scan.couples_slices() ? slice_bytes + ReadPatches(*fbp, 1).bytes({}) : planar_fbp_bytes(model, *fbp, 1);
+  }
+}
+
+SplitDemand SplitSirt::demand_for(const Scan& scan, const SplitLimits& limits) const {
   const SirtSetup setup = options_.setup_for(scan);
-  const std::vector<SideFile>& sides = stage_.traits().sides;
-  const std::size_t slice_bytes = setup.projector.scan.volume_extent(1).with_slices(1).bytes();
   // The volume and the scan, and the weights of each.
   SplitDemand demand{.setup = setup.projector,
                      .supersampling = setup.supersampling,
                      .volumes = setup.momentum ? 3 : 2,
                      .scans = 2,
                      .projections = setup.projector.subsets > 1 ? 2 : 1};
-  for (const SirtSide side : {kVolumeMask, kMin, kMax}) {
-    demand.volumes += has_all_slices(sides[side]) ? 1 : 0;
-    demand.volumes_at_once += has_all_slices(sides[side]) && side != kVolumeMask ? 1 : 0;
-  }
-  for (const SirtSide side : {kVolumeMask, kMin, kMax, kInitial})
-    demand.kept_bytes += sides[side] && !has_all_slices(sides[side]) ? slice_bytes : 0;
-  // These follow the planned scan, so that a centre that is found later changes no plan.
-  const Scan& planned = *stage_.traits().scan;
-  if (options_.setup_for(planned).blends_overlap || stage_.traits().rounds > 0)
+  SplitProblem::add_to(demand, stage_, options_, limits.model);
+  if (options_.setup_for(*stage_.traits().scan).blends_overlap || stage_.traits().rounds > 0)
     demand.kept_bytes += scan.ray_extent(1).with_slices(1).bytes();
-  if (const std::optional<FbpSetup> fbp = options_.fbp_for(planned))
-    demand.idle_bytes = slice_bytes + ReadPatches(*fbp, 1).bytes({});
   return demand;
 }
 
 std::optional<Split> SplitSirt::plan_split(const DeviceModel& model, const SplitLimits& limits, int ranks) const {
-  return plan_split_solve(model, demand_for(*stage_.traits().scan), limits, ranks, options_.iterations());
+  return plan_split_solve(model, demand_for(*stage_.traits().scan, limits), limits, ranks, options_.iterations());
 }
 
 std::size_t SplitSirt::least_split_bytes(const SplitLimits& limits) const {
-  return tomobatch::least_split_bytes(within_limits(demand_for(*stage_.traits().scan), limits));
+  return tomobatch::least_split_bytes(within_limits(demand_for(*stage_.traits().scan, limits), limits));
 }
 
 void SplitSirt::run_split(RunContext& context, Piece& piece, const SplitTask& task) const {
   Device& device = context.device;
   const Scan scan = stage_.scan_for(piece);
   const SirtSetup setup = options_.setup_for(scan);
-  const std::vector<SideFile>& sides = stage_.traits().sides;
-  SolveObserver observer(context, scan, piece, task.team, 1, setup.iterations);
-  SplitSolve solve(device, demand_for(scan), task, piece.volume);
-  SplitOperator& system_matrix = solve.system_matrix();
+  SolveObserver observer(context, true, piece, task.team, 1, setup.iterations);
+  SplitSolve solve(device, demand_for(scan, task.limits), task, piece.volume);
+  Operator& system_matrix = solve.system_matrix();
   context.projector_name = system_matrix.name();
 
   const Array volume = system_matrix.make(Domain::volume, 1);
-  SolveReport report{.non_finite = {0}};
+  SolveReport report;
   {
-    const auto side = [&](SirtSide which) { return VolumeSide(solve, options_, which, sides[which], piece.volume); };
-    const Array measured = solve.read_scan(sides[kSinogramMask], report.non_finite[0]);
-    VolumeSide mask = side(kVolumeMask);
-    VolumeSide min = side(kMin);
-    VolumeSide max = side(kMax);
-    const SirtProblem problem{measured, volume, mask.values(), min.values(), max.values()};
-
-    const std::optional<FbpSetup> fbp = options_.fbp_for(scan);
-    if (!observer.resumes() && (fbp || sides[kInitial])) {
-      fbp ? start_from_fbp(solve, *fbp, sides[kSinogramMask], volume) : side(kInitial).fill(volume);
-      system_matrix.each(
-          [&](SlabView start, Field kept) {
-            device.apply(start, ops::KeepFinite{kept, 0});
-          },
-          updated(volume), fbp ? problem.mask : Field::uniform(1));
-    }
-
+    const SplitProblem arrays(solve, stage_, options_, piece, volume, observer.resumes());
+    const SirtProblem problem = arrays.arrays();
+    report.non_finite = {arrays.non_finite()};
     const Stopwatch stopwatch;
-    SirtWeights weights(system_matrix, {setup.relaxation, setup.blends_overlap, problem.mask, measured, 1});
+    SirtWeights weights(system_matrix, {setup.relaxation, setup.blends_overlap, problem.mask, problem.measured, 1});
     solve_sirt(system_matrix, setup, problem, weights, observer, report);
-    const double share =
-        static_cast<double>(system_matrix.slices().count) / static_cast<double>(volume.extent().slices);
-    options_.account(context, scan, report, observer.earlier_iterations(), share, stopwatch.seconds());
+    options_.account(context, scan, report, observer.earlier_iterations(), solve.share_of(volume), stopwatch.seconds());
   }
   stage_.report_center(piece);
   stage_.hand_over(report, {0, 1}, piece);

@@ -5,7 +5,39 @@
 
 namespace tomobatch {
 
-/// Brings a sirt stage's files into the arrays of a split solve.
+/// A stage's scan, masks, bounds and start in the arrays of a split solve.
+class SplitProblem {
+ public:
+  /// Fills `volume` with the start, unless the solve `resumes`.
+  SplitProblem(SplitSolve& solve, const Reconstruction& stage, const SirtOptions& options, const Piece& piece,
+               const Array& volume, bool resumes);
+
+  /// Adds what the sides and the start take.
+  static void add_to(SplitDemand& demand, const Reconstruction& stage, const SirtOptions& options,
+                     const DeviceModel& model);
+
+  SirtProblem arrays() const { return {measured_, volume_, mask_.values(), min_.values(), max_.values()}; }
+  /// Measurements that the mask keeps, over all ranks.
+  Index non_finite() const { return non_finite_; }
+
+ private:
+  /// On the padded grid: an array, one slice for all, or a number.
+  struct VolumeSide {
+    Array array;
+    Slab slice;
+    float number = 0;
+
+    Values values() const { return array ? Values(array) : Values(slice.field_or(number)); }
+  };
+
+  const Array& volume_;
+  Index non_finite_ = 0;
+  Array measured_;
+  VolumeSide mask_;
+  VolumeSide min_;
+  VolumeSide max_;
+};
+
 class SplitSirt final : public Splittable {
  public:
   SplitSirt(const Reconstruction& stage, const SirtOptions& options) : stage_(stage), options_(options) {}
@@ -15,7 +47,7 @@ class SplitSirt final : public Splittable {
   void run_split(RunContext& context, Piece& piece, const SplitTask& task) const override;
 
  private:
-  SplitDemand demand_for(const Scan& scan) const;
+  SplitDemand demand_for(const Scan& scan, const SplitLimits& limits) const;
 
   const Reconstruction& stage_;
   const SirtOptions& options_;

@@ -26,10 +26,10 @@ struct Vote {
 
 }  // namespace
 
-SolveObserver::SolveObserver(RunContext& context, const Scan& scan, Piece& piece, Team& team, Index systems,
+SolveObserver::SolveObserver(RunContext& context, bool is_one_system, Piece& piece, Team& team, Index systems,
                              int iterations)
     : context_(context), piece_(piece), team_(team), systems_(systems), iterations_(iterations) {
-  if (scan.couples_slices()) checkpoints_.emplace(context.device, team, piece.checkpoints);
+  if (is_one_system) checkpoints_.emplace(context.device, team, piece.checkpoints);
 }
 
 SolveObserver::~SolveObserver() { context_.device.stop().defer(false); }

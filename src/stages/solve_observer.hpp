@@ -5,13 +5,14 @@
 
 namespace tomobatch {
 
-/// Reports a solve's progress. Where slices are coupled no slab is done before the end, so it also keeps checkpoints.
+/// Reports a solve's progress. Where all slices are one system no slab is done before the end, so it also keeps
+/// checkpoints.
 ///
 /// A request to stop waits for the end of the pass, and a checkpoint, only if there are passes that none has yet. So
 /// a pass that takes longer than checkpoint_seconds is dropped at once.
 class SolveObserver final : public Observer {
  public:
-  SolveObserver(RunContext& context, const Scan& scan, Piece& piece, Team& team, Index systems, int iterations);
+  SolveObserver(RunContext& context, bool is_one_system, Piece& piece, Team& team, Index systems, int iterations);
   ~SolveObserver() override;
 
   /// If so, the solve's start is of no account.

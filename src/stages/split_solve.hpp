@@ -1,7 +1,8 @@
 #pragma once
 
 #include "io/spill_file.hpp"
-#include "partition/split_operator.hpp"
+#include "partition/operator.hpp"
+#include "partition/split_plan.hpp"
 #include "stages/reconstruction.hpp"
 #include "stages/splittable.hpp"
 
@@ -15,12 +16,20 @@ SplitDemand within_limits(SplitDemand demand, const SplitLimits& limits);
 std::optional<Split> plan_split_solve(const DeviceModel& model, const SplitDemand& demand, const SplitLimits& limits,
                                       int ranks, int iterations);
 
+/// All views of a few rows, beside those that the solve reads, with NaN for the rays that the mask drops.
+Slab read_uncounted_rows(Device& device, const SplitTask& task, Index volume, const SideFile& mask, Range rows);
+
 /// A rank's operator, and the ways between its arrays and the files.
 class SplitSolve {
  public:
   SplitSolve(Device& device, const SplitDemand& demand, const SplitTask& task, Index volume);
 
-  SplitOperator& system_matrix() { return operator_; }
+  Operator& system_matrix() { return *operator_; }
+  const DeviceModel& model() const { return task_.limits.model; }
+  /// How much of a volume this rank has.
+  double share_of(const Array& volume) const {
+    return static_cast<double>(own_slices(volume).count) / static_cast<double>(volume.extent().slices);
+  }
   /// Device memory that is free between the operator's calls.
   std::size_t idle_bytes() const { return plan_.working_bytes; }
 
@@ -34,6 +43,10 @@ class SplitSolve {
   void emit(const Array& volume, const Padding& padding) const;
 
  private:
+  Range own_slices(const Array& array) const {
+    return even_share(array.extent().slices, task_.team.rank(), task_.team.size());
+  }
+
   // Each returns this rank's share of the count.
   Index read_by_parts(const Array& scan, const SideFile& mask) const;
   Index read_by_rows(const Array& scan, const SideFile& mask) const;
@@ -43,7 +56,7 @@ class SplitSolve {
   Index volume_;
   SplitPlan plan_;
   std::unique_ptr<SpillFile> file_;
-  SplitOperator operator_;
+  std::unique_ptr<Operator> operator_;
 };
 
 }  // namespace tomobatch

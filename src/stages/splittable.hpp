@@ -17,6 +17,7 @@ struct SplitLimits {
   Index most_slices = 0;
   Portion input;  // none if no stage comes before it in the pass
   Portion output;
+  DeviceModel model;
 };
 
 /// A way to run a stage on a volume that no slab holds.

@@ -1,0 +1,124 @@
+#include "solvers/tv_iteration.hpp"
+
+#include <algorithm>
+
+namespace tomobatch {
+namespace {
+
+/// One over the product of the leader's and the dual's step. The method is stable while, for each pattern of voxels,
+/// its share of this and its share of the curvature add up to less than 4/3. Patterns that are smooth within slices
+/// have all the curvature, and others that of one or two views.
+double stiffness(const Scan& scan, const TvShape& shape) {
+  constexpr double kRoom = 1.3;
+  const double across = 4 + 4 / (scan.aspect * scan.aspect);
+  const double along = shape.couples_slices() ? 4 * shape.z_scale * shape.z_scale : 0;
+  const double of_fine_patterns = std::min(1.0, 2 / static_cast<double>(scan.angles.size()));
+  return std::max(along / (kRoom - 1), (across + along) / std::min(1.0, kRoom - of_fine_patterns));
+}
+
+}  // namespace
+
+TvIteration::TvIteration(Operator& system_matrix, const TvShape& shape, const SirtProblem& problem)
+    : operator_(system_matrix),
+      device_(system_matrix.device()),
+      shape_(shape),
+      problem_(problem),
+      systems_(system_matrix.systems_in(problem.volume)),
+      width_(std::max<double>(system_matrix.scan().nx, system_matrix.scan().ny * system_matrix.scan().aspect) *
+             system_matrix.scan().voxel_size),
+      measured_(system_matrix.summarize(problem.measured, systems_)),
+      point_(system_matrix.make(Domain::volume, systems_)),
+      leader_(system_matrix.make(Domain::volume, systems_)),
+      dual_x_(system_matrix.make(Domain::volume, systems_)),
+      dual_y_(system_matrix.make(Domain::volume, systems_)),
+      dual_z_(shape.couples_slices() ? system_matrix.make(Domain::volume, systems_) : Array()) {
+  const auto start = [&](SlabView mean, SlabView leader, Field min, Field max) {
+    device_.apply(mean, ops::TakeStep{{.min = min, .max = max}, Field::uniform(0)});
+    device_.apply(leader, ops::Assign{mean.field()});
+  };
+  operator_.each(start, updated(problem.volume), overwritten(leader_), problem.min, problem.max);
+}
+
+void TvIteration::open(std::span<const double> magnitudes) {
+  // The largest of A' A 1, with all rays and voxels, so that it is the same for all slices.
+  projection_ = operator_.open(std::vector(systems_, mask_magnitude(operator_.scan())));
+  projection_->load_volume(Field::uniform(1), Field::uniform(1));
+  projection_->forward_and_back(
+      {.measured = Field::uniform(0), .weight = Field::uniform(static_cast<float>(1 / width_))}, {point_});
+  curvature_ = operator_.summarize(point_, systems_)[0].magnitude() * width_;
+  if (curvature_ == 0) curvature_ = width_ * width_;  // no ray meets the grid
+
+  projection_.reset();
+  projection_ = operator_.open(std::vector<float>(magnitudes.begin(), magnitudes.end()));
+  largest_magnitude_ = std::ranges::max(magnitudes);
+}
+
+void TvIteration::set_weight(double weight) {
+  reach_ = weight / curvature_;
+  // The longer the leader's steps, the shorter the dual's. A large weight needs the latter more.
+  constexpr double kFollowing = 1.5;
+  constexpr double kClosest = 0.5;
+  std::vector<float> shares;
+  for (Index system = 0; system < systems_; ++system) {
+    const double unit = unit_weight(system);
+    shares.push_back(
+        static_cast<float>(unit > 0 ? std::min(kClosest, kFollowing * std::sqrt(weight / unit)) : kClosest));
+  }
+  least_shares_ = device_.upload<float>(shares);
+}
+
+std::vector<double> TvIteration::step(int earlier) {
+  device_.stop().check();
+  const ops::FollowShare share{2 / (static_cast<float>(earlier) + 2), {least_shares_.get(), systems_ > 1 ? 1 : 0}};
+  const auto between = [&](SlabView point, Field mean, Field leader) {
+    device_.apply(point, ops::Towards{mean, leader, share});
+  };
+  operator_.each(between, overwritten(point_), problem_.volume, leader_);
+
+  // Over the width, residuals are of the size of voxels, as the projection's magnitudes expect.
+  projection_->load_volume(point_, problem_.mask);
+  std::vector<double> squares = projection_->forward_and_back(
+      {.measured = problem_.measured, .weight = Field::uniform(static_cast<float>(1 / width_))},
+      {point_, Field::uniform(static_cast<float>(width_ / curvature_))});
+  lower_volume(share);
+  if (reach_ > 0) raise_dual(share);
+  return squares;
+}
+
+std::vector<double> TvIteration::squared_misfits() {
+  projection_->load_volume(problem_.volume, problem_.mask);
+  return projection_->forward(0, {.measured = problem_.measured, .weight = Field::uniform(0)});
+}
+
+void TvIteration::project(const Array& rays) {
+  projection_->load_volume(problem_.volume, problem_.mask);
+  projection_->forward(0, {.integrals = &rays});
+}
+
+ops::AxisFactors TvIteration::along_axes(double factor) const {
+  const auto narrow = [](double value) { return static_cast<float>(std::min<double>(value, FLT_MAX)); };
+  return {narrow(factor), narrow(factor / operator_.scan().aspect), narrow(factor * shape_.z_scale)};
+}
+
+void TvIteration::lower_volume(const ops::FollowShare& share) const {
+  const auto lower = [&](const float* earlier_dual_z, SlabView point, SlabView leader, SlabView mean, SlabView dual_x,
+                         SlabView dual_y, Field mask, Field min, Field max, SlabView dual_z) {
+    device_.apply(point, ops::LowerVolume{leader, mean.values, dual_x.values, dual_y.values, dual_z.values,
+                                          earlier_dual_z, along_axes(reach_), share, mask, min, max});
+  };
+  operator_.each_beside(Beside::before, dual_z_, lower, updated(point_), updated(leader_), updated(problem_.volume),
+                        dual_x_, dual_y_, problem_.mask, problem_.min, problem_.max);
+}
+
+void TvIteration::raise_dual(const ops::FollowShare& share) const {
+  constexpr double kLongestStep = 1e30;  // that stays finite
+  const double factor = std::min(1 / (stiffness(operator_.scan(), shape_) * reach_), kLongestStep / largest_magnitude_);
+  const auto raise = [&](const float* next_slice, SlabView dual_x, SlabView dual_y, SlabView dual_z,
+                         const Staged& point) {
+    device_.apply(dual_x, ops::RaiseDual{point, next_slice, dual_y.values, dual_z.values, along_axes(factor), share,
+                                         static_cast<int>(point.first_slice), static_cast<int>(shape_.depth)});
+  };
+  operator_.each_beside(Beside::after, point_, raise, updated(dual_x_), updated(dual_y_), updated(dual_z_));
+}
+
+}  // namespace tomobatch
