@@ -7,8 +7,8 @@
 namespace tomobatch {
 
 StoredArray rotated(StoredArray plain) {
-  std::ranges::rotate(plain.sizes, plain.sizes.begin() + 1);
-  std::ranges::rotate(plain.reversed, plain.reversed.begin() + 1);
+  std::rotate(plain.sizes.begin(), plain.sizes.begin() + 1, plain.sizes.end());
+  std::rotate(plain.reversed.begin(), plain.reversed.begin() + 1, plain.reversed.end());
   plain.axes = {(plain.axes.column + 2) % 3, (plain.axes.line + 2) % 3, (plain.axes.slice + 2) % 3};
   return plain;
 }
