@@ -22,9 +22,9 @@ VOLUMES = ["example_ct", "example_mr_sm", "spm152"]
 DOSES = [(24, 3e3), (24, 1e6), (60, 3e4), (120, 3e3), (120, 1e6)]  # views, photons
 WATER = 0.0192  # per mm
 THICKEST_RAY = 4  # for volumes that are no attenuation
-SIRT_ITERATIONS = [5, 10, 20, 40, 80, 160, 320, 640, 1280]
-WEIGHT_FACTORS = [2 ** (step / 2) for step in (-6, -4, -3, -2, -1, 1, 2, 3, 4, 6)]
-LONG_SOLVE = 2000
+SIRT_ITERATIONS = [10, 20, 40, 80, 160, 320, 640]
+WEIGHT_FACTORS = [2 ** (step / 2) for step in (-4, -2, -1, 1, 2, 4)]
+LONG_SOLVE = 1000
 
 
 @dataclass

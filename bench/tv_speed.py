@@ -1,4 +1,4 @@
-"""Times `tv` from file to file: beside SIRT, with and without `auto`, and on the CPU beside svmbir's defaults."""
+"""Times `tv` from file to file: beside SIRT, with `auto`, and on the CPU beside svmbir's defaults."""
 
 import tempfile
 import time
@@ -31,10 +31,8 @@ def iteration(bench: Bench, size: int, views: int) -> None:
 
 def auto(bench: Bench, size: int, views: int) -> None:
     scan = noisy_scan(bench, size, views, size)
-    found = bench.run(scan, ["tv"])
-    weight = read(bench.folder / "out/scan.h5").weight
-    given = bench.run(scan, [{"tv": {"weight": weight}}])
-    print(f"{size} slices: {found.seconds:.1f} s with auto, and {given.seconds:.1f} s given its weight, {weight:.3g}")
+    found, given = (bench.run(scan, [{"tv": {"weight": weight, "iterations": 0}}]).seconds for weight in ["auto", 100])
+    print(f"{size} slices without their iterations: {found:.1f} s with auto, and {given:.1f} s with a given weight")
 
 
 def beside_svmbir(bench: Bench, volume: Path) -> None:

@@ -46,6 +46,15 @@ struct Outcome {
   double surprise() const { return held > fitted ? 1 - fitted / held : 0; }
 };
 
+/// The smaller the weight and the wider the grid, the longer a solve takes to forget the last. One that is cut short
+/// lags behind its weight, and makes a smaller one look better.
+int settling_steps(const Scan& scan, double share_of_unit_weight) {
+  constexpr int kNarrowGrid = 150;
+  constexpr int kMostSteps = 150;
+  const auto on_narrow_grid = static_cast<int>(std::clamp(2 / std::sqrt(share_of_unit_weight), 20.0, 100.0));
+  return std::min(kMostSteps, on_narrow_grid * std::max(1, std::max(scan.nx, scan.ny) / kNarrowGrid));
+}
+
 /// Solves without the held views, each time from the last result.
 class HeldOutSolve {
  public:
@@ -65,9 +74,7 @@ class HeldOutSolve {
   double unit_weight() const { return iteration_.unit_weight(0); }
 
   Outcome try_weight(double weight) {
-    // The smaller the weight, the longer a solve takes to forget the last.
-    const double settling = std::clamp(2 * std::sqrt(unit_weight() / weight), 20.0, 100.0);
-    const int steps = static_cast<int>(is_warm_ ? settling : 2 * settling);
+    const int steps = (is_warm_ ? 1 : 2) * settling_steps(operator_.scan(), weight / unit_weight());
     const int earlier = std::exchange(is_warm_, true) ? 20 : 0;
     iteration_.set_weight(weight);
     for (int step = 0; step < steps; ++step) iteration_.step(earlier + step);

@@ -170,7 +170,7 @@ def test_a_cone_is_split(both, helix):
     if helix:
         np.savetxt(both.folder / "vectors.txt", orbit(np.arange(0, 1080, 27.0), 90, 180, (4, 4), rise=1.05))
     geometry = {**HELIX, "volume_size": [22, 22, 18], "voxel_size": 2} if helix else COARSE
-    both.job("scan.nii", [{"tv": {"iterations": 40, "pad": 1, **EXACT}}], geometry)
+    both.job("scan.nii", [{"tv": {"iterations": 40, "pad": 1}}], geometry)
     both.run()
     log = both.run(*cap(both, 400), "--set", "resources.slab_slices=5", into="split", ranks=2)
     assert peak_kibibytes(log) <= 400
