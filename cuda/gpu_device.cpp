@@ -133,6 +133,7 @@ class GpuDevice final : public Device {
   }
 
   void convolve(const Convolution& convolution) override { launch_convolve(stream_of(*this), convolution); }
+  void transform(const LineTransform& lines) override { launch_transform(stream_of(*this), lines); }
 
   std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
     if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup, card_.shared_bytes);

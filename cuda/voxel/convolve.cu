@@ -1,4 +1,4 @@
-// backend/convolution.hpp on the GPU. A block takes one pair of one line, and its transforms stay in shared memory.
+// backend/convolution.hpp and line_spectra.hpp on the GPU. A block's transforms stay in shared memory.
 #include "cuda/runtime/calls.hpp"
 #include "cuda/voxel/voxel_kernels.hpp"
 
@@ -78,6 +78,47 @@ __global__ void __launch_bounds__(SharedTransform<kLength>::kBlockThreads)
   }
 }
 
+template <int kLength, bool kInverse>
+__global__ void __launch_bounds__(SharedTransform<kLength>::kBlockThreads)
+    transform_kernel(const __grid_constant__ LineTransform lines) {
+  constexpr int kBlockThreads = SharedTransform<kLength>::kBlockThreads;
+  __shared__ SharedTransform<kLength> points;
+  const LineTransform::Part part = lines.part_of(blockIdx.x);
+  float* spectrum = lines.spectrum_of(blockIdx.x);
+
+  const auto get = [&](int place) { return points.get(place); };
+  const auto set = [&](int place, Complex value) { points.set(place, value); };
+  const auto butterfly = [](Quartet four, int, Complex turn) { return four.butterfly<kInverse>(turn); };
+  const auto input = [&](int place) { return lines.input(part, place); };
+  const auto output = [&](int place, Complex value) { lines.output(part, place, value); };
+  if constexpr (kInverse) {
+    for (int i = threadIdx.x; i < kLength; i += kBlockThreads)
+      set(fourier::reversed_digits(i, kLength), {spectrum[i], spectrum[kLength + i]});
+    __syncthreads();
+#pragma unroll
+    for (int stride = 1; stride < kLength / 4; stride *= 4) points.pass(stride, get, butterfly, set);
+    points.pass(kLength / 4, get, butterfly, output);
+  } else {
+    points.pass(kLength / 4, input, butterfly, set);
+#pragma unroll
+    for (int stride = kLength / 16; stride > 0; stride /= 4) points.pass(stride, get, butterfly, set);
+    for (int i = threadIdx.x; i < kLength; i += kBlockThreads) {
+      const Complex value = get(fourier::reversed_digits(i, kLength));
+      spectrum[i] = value.re, spectrum[kLength + i] = value.im;
+    }
+  }
+}
+
+template <int kLength>
+void launch_length(Stream stream, const LineTransform& lines) {
+  if constexpr (kLength < ConvolutionPlan::kLongest) {
+    if (lines.segments.length > kLength) return launch_length<4 * kLength>(stream, lines);
+  }
+  const auto kernel = lines.is_inverse ? transform_kernel<kLength, true> : transform_kernel<kLength, false>;
+  kernel<<<lines.count(), SharedTransform<kLength>::kBlockThreads, 0, stream>>>(lines);
+  check_launch();
+}
+
 template <int kLength>
 void launch_length(Stream stream, const Convolution& convolution) {
   if constexpr (kLength < ConvolutionPlan::kLongest) {
@@ -89,6 +130,10 @@ void launch_length(Stream stream, const Convolution& convolution) {
 }
 
 }  // namespace
+
+void launch_transform(Stream stream, const LineTransform& lines) {
+  launch_length<ConvolutionPlan::kShortest>(stream, lines);
+}
 
 void launch_convolve(Stream stream, const Convolution& convolution) {
   launch_length<ConvolutionPlan::kShortest>(stream, convolution);

@@ -2,6 +2,7 @@
 
 #include "backend/all_ops.hpp"
 #include "backend/convolution.hpp"
+#include "backend/line_spectra.hpp"
 #include "cuda/runtime/stream.hpp"
 
 // Kernels that pass once over a slab. All pointers are to device memory.
@@ -19,6 +20,7 @@ void launch_apply(Stream stream, SlabView slab, const ops::Any& op, Counter* fla
 bool launch_sort_columns(Stream stream, const ops::SortColumn& op);
 
 void launch_convolve(Stream stream, const Convolution& convolution);
+void launch_transform(Stream stream, const LineTransform& lines);
 
 /// How many parts of each slice are summarized on their own.
 Index summary_parts(const Extent& extent);

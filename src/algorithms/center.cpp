@@ -1,9 +1,9 @@
 #include "algorithms/center.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numbers>
 
+#include "algorithms/opposite_rays.hpp"
 #include "algorithms/stripes.hpp"
 #include "backend/slabs.hpp"
 #include "geometry/coverage.hpp"
@@ -34,13 +34,7 @@ class SmoothSinogram {
   };
 
   SmoothSinogram(const Scan& scan, const Arc& arc, std::vector<float> values)
-      : columns_(scan.columns), values_(std::move(values)), is_smooth_(scan.angles.size()) {
-    for (int line = 0; line < std::ssize(scan.angles); ++line) {
-      // Repeated views would leave no slope to continue along.
-      const double place = arc.place_of(scan.angles[line]);
-      const auto near = lines_.lower_bound(place - 1e-6);
-      if (near == lines_.end() || near->first > place + 1e-6) lines_[place] = line;
-    }
+      : columns_(scan.columns), values_(std::move(values)), is_smooth_(scan.angles.size()), views_(scan, arc) {
     const double blur = blur_for(scan, arc);
     for (int distance = -margin_of(blur); distance <= margin_of(blur); ++distance)
       kernel_.push_back(static_cast<float>(std::exp(-0.5 * distance * distance / (blur * blur))));
@@ -49,12 +43,8 @@ class SmoothSinogram {
   static int margin_of(double blur) { return static_cast<int>(std::ceil(2 * blur)); }
 
   Blend at(double place) {
-    auto second = lines_.upper_bound(place);
-    if (second == lines_.begin()) ++second;
-    if (second == lines_.end()) --second;
-    const auto first = std::prev(second);
-    return {line(first->second), line(second->second),
-            static_cast<float>((place - first->first) / (second->first - first->first))};
+    const auto [first, second, share] = views_.at(place);
+    return {line(first), line(second), share};
   }
 
  private:
@@ -81,7 +71,7 @@ class SmoothSinogram {
   int columns_;
   std::vector<float> values_;
   std::vector<bool> is_smooth_;
-  std::map<double, int> lines_;  // by place
+  ViewsAlongArc views_;
   std::vector<float> kernel_;
 };
 
@@ -257,10 +247,10 @@ bool has_opposite_views(const Scan& scan) {
 }
 
 /// A row's figures are its motion and then, if it is one of those tried, what it says of each centre.
-CenterEvidence center_evidence(Device& device, const Scan& scan, const SlabView& sinograms, Index first, Index rows) {
+Evidence center_evidence(Device& device, const Scan& scan, const SlabView& sinograms, Index first, Index rows) {
   constexpr Index kMostWatchedRows = 128;
   const std::vector<Index> tried = rows_for_center(scan, rows);
-  CenterEvidence evidence;
+  Evidence evidence;
   for (Index row = first; row < first + sinograms.extent.slices; ++row) {
     const bool is_tried = std::ranges::count(tried, row) != 0;
     if (!is_tried && row % ceil_div(rows, kMostWatchedRows) != 0) continue;
@@ -271,7 +261,7 @@ CenterEvidence center_evidence(Device& device, const Scan& scan, const SlabView&
   return evidence;
 }
 
-FoundCenter best_center(const Scan& scan, const CenterEvidence& evidence) {
+FoundCenter best_center(const Scan& scan, const Evidence& evidence) {
   std::vector<double> sums(Index{2} * kFigures * scan.columns);
   std::array<double, 2> motion{};  // the most in any row, and in those that were tried
   for (const auto& [row, figures] : evidence) {

@@ -10,6 +10,7 @@
 
 #include "backend/all_ops.hpp"
 #include "backend/convolution.hpp"
+#include "backend/line_spectra.hpp"
 #include "backend/patch_projector.hpp"
 #include "backend/projector.hpp"
 #include "backend/slab.hpp"
@@ -63,6 +64,7 @@ class Device {
   virtual void count_tiles(SlabView slab, Field mask, const Tiling& tiling, std::uint64_t* counts) = 0;
 
   virtual void convolve(const Convolution& convolution) = 0;
+  virtual void transform(const LineTransform& lines) = 0;
 
   virtual std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) = 0;
   virtual std::unique_ptr<PatchProjector> make_patch_projector(const ProjectorSetup& setup) = 0;

@@ -8,6 +8,13 @@
 // length down to 1, which leaves the frequencies in the order of their reversed digits. The inverse takes them so.
 namespace tomobatch::fourier {
 
+/// Where a forward transform of this length leaves a frequency, and the other way round.
+TOMOBATCH_PORTABLE int reversed_digits(int index, int length) {
+  int reversed = 0;
+  for (int rest = length; rest > 1; rest >>= 2, index >>= 2) reversed = 4 * reversed + (index & 3);
+  return reversed;
+}
+
 template <class Real>
 struct Complex {
   Real re;

@@ -40,7 +40,43 @@ void convolve_part(const Convolution& convolution, const fourier::HostTransform<
   }
 }
 
+/// `places` has that of each frequency.
+void transform_part(const LineTransform lines, const fourier::HostTransform<float>& transform, Range own,
+                    const int* places, Abreast* points) {
+  const int length = lines.segments.length;
+  for (int lane = 0; lane < own.count; ++lane) {
+    const LineTransform::Part part = lines.part_of(own.first + lane);
+    const float* spectrum = lines.spectrum_of(own.first + lane);
+    for (int i = 0; i < length && lines.is_inverse; ++i)
+      points[places[i]].set(lane, {spectrum[i], spectrum[length + i]});
+    for (int i = 0; i < length && !lines.is_inverse; ++i) points[i].set(lane, lines.input(part, i));
+  }
+  lines.is_inverse ? transform.inverse(points) : transform.forward(points);
+  for (int lane = 0; lane < own.count; ++lane) {
+    const LineTransform::Part part = lines.part_of(own.first + lane);
+    float* spectrum = lines.spectrum_of(own.first + lane);
+    for (int i = 0; i < length && lines.is_inverse; ++i) lines.output(part, i, points[i].get(lane));
+    for (int i = 0; i < length && !lines.is_inverse; ++i)
+      spectrum[i] = points[places[i]].re[lane], spectrum[length + i] = points[places[i]].im[lane];
+  }
+}
+
 }  // namespace
+
+void transform_lines(Device& device, const LineTransform& lines) {
+  const int length = lines.segments.length;
+  const fourier::HostTransform<float> transform(length);
+  std::vector<int> places(length);
+  for (int frequency = 0; frequency < length; ++frequency)
+    places[frequency] = fourier::reversed_digits(frequency, length);
+  const std::vector<Range> tasks = cut({0, lines.count()}, kLinesPerTask);
+  device.threads().for_each(std::ssize(tasks), [&](Index task) {
+    device.stop().check();
+    std::vector<Abreast> points(length);
+    for (const Range own : cut(tasks[task], kLinesAbreast))
+      vectorized([&](auto /*bytes*/) { transform_part(lines, transform, own, places.data(), points.data()); });
+  });
+}
 
 void convolve(Device& device, const Convolution& convolution) {
   const ConvolutionPlan& plan = convolution.plan;

@@ -102,6 +102,24 @@ Index apply_to_lines(const SlabView slab, const ops::Interpolate& op, Index slic
   return 0;
 }
 
+/// A run of columns at a time, so that they share the loop over their taps.
+Index apply_to_lines(const SlabView slab, const ops::FilterSlices& op, Index slice, Range lines) {
+  constexpr int kColumns = ops::FilterSlices::kRun;
+  for (Index cell = lines.first * slab.extent.columns; cell < lines.end() * slab.extent.columns; cell += kColumns) {
+    const ops::FilterSlices::Run run = op.run_of(static_cast<int>(cell % slab.extent.columns));
+    std::array<float, kColumns> sums{};
+    for (int distance = run.reach; distance >= 0; --distance) {
+      const float* taps = op.taps + run.first_tap + Index{distance} * kColumns;
+      const float* below = op.slice_near(slice, -distance) + cell;
+      const float* above = op.slice_near(slice, distance) + cell;
+#pragma omp simd
+      for (int i = 0; i < kColumns; ++i) sums[i] += taps[i] * (below[i] + above[i]);
+    }
+    std::ranges::copy(sums, slab.values + slice * slab.extent.cells() + cell);
+  }
+  return 0;
+}
+
 /// An operation with whatever its loop on the CPU needs beside it.
 template <class Op>
 const Op& prepare(const Op& op, Index /*voxels*/) {
@@ -315,6 +333,7 @@ class CpuDevice final : public Device {
   }
 
   void convolve(const Convolution& convolution) override { cpu::convolve(*this, convolution); }
+  void transform(const LineTransform& lines) override { transform_lines(*this, lines); }
 
   std::unique_ptr<Projector> make_projector(const ProjectorSetup& setup) override {
     if (setup.scan.beam == Beam::cone) return make_cone_projector(*this, setup);

@@ -223,6 +223,12 @@ std::array<double, 2> ScanSpec::pitches(const Layout& projections) const {
   return {pixel_size.front(), pixel_size.back()};
 }
 
+double ScanSpec::pixel_aspect(const Layout& projections) const {
+  const auto [columns, views, rows] = projections.part_kept();
+  const auto [across, up] = pitches(projections);
+  return up * static_cast<double>(rows.factor) / (across * static_cast<double>(columns.factor));
+}
+
 bool ScanSpec::follows_center_row(const Layout& projections) const {
   const Blocks rows = projections.part_kept()[2];
   const Index all = projections.as_made().extent.slices;

@@ -35,6 +35,8 @@ struct ScanSpec {
   bool finds_center = false;
   std::vector<double> trial_centers;
   std::optional<double> center_row;
+  double roll = 0;  // degrees
+  bool finds_roll = false;
   std::vector<double> pixel_size;  // none, one for both, or column and row
   double source_to_axis = 0;
   double source_to_detector = 0;
@@ -55,10 +57,13 @@ struct ScanSpec {
   Layout projections_of(const Layout& volume) const;
   /// The pitch of the columns and of the rows, before any bin.
   std::array<double, 2> pitches(const Layout& projections) const;
+  /// The pitch of the rows over that of the columns, after any bin.
+  double pixel_aspect(const Layout& projections) const;
   /// Whether a cone's default grid follows cropped rows to where `center_row` has them look.
   bool follows_center_row(const Layout& projections) const;
 
   double magnification() const { return beam == Beam::parallel ? 1 : source_to_detector / source_to_axis; }
+  bool leans() const { return roll != 0 || finds_roll; }
   bool sets_grid() const { return !volume_size.empty() || !voxel_size.empty(); }
 };
 

@@ -44,6 +44,8 @@ struct InputFile {
   // What a scanner's file may bring along:
   std::optional<AxisOrder> axes;
   std::optional<StoredArray> flats;
+  Index flats_before = 0;  // how many of them come before the first view, and after the last, where the file tells
+  Index flats_after = 0;
   std::optional<StoredArray> darks;
   std::vector<double> degrees;
   bool were_radians = false;

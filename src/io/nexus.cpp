@@ -187,13 +187,17 @@ InputFile open_nxtomo(const Document& file, const NxScan& scan, Role role) {
   input.linked.merge(key_files);
   if (role != Role::data) return input;
 
+  const std::vector<hsize_t> projections = frames_with(Role::data);
+  for (const hsize_t frame : frames_with(Role::flats)) {
+    input.flats_before += frame < projections.front() ? 1 : 0;
+    input.flats_after += frame > projections.back() ? 1 : 0;
+  }
   Groups samples = members_of(file, {scan.entry}, "NXsample", "sample");
   read_nexus_pitch(file, scan, samples, input);
   std::ranges::copy(members_of(file, samples, "NXtransformations", "transformations"), std::back_inserter(samples));
   std::ranges::copy(plots_of(file, scan.entry), std::back_inserter(samples));
   add_angles(file, field_in(file, samples, "rotation_angle").value_or(scan.entry + "/sample/rotation_angle"), input);
   if (input.degrees.size() == keys.size()) {
-    const std::vector<hsize_t> projections = frames_with(Role::data);
     std::ranges::transform(projections, input.degrees.begin(), [&](hsize_t frame) { return input.degrees[frame]; });
     input.degrees.resize(projections.size());
   }

@@ -71,8 +71,10 @@ void check_source(const Settings& given, const ScanSpec& scan, Mistakes& mistake
 }
 
 void read_vectors(const Settings& given, ScanSpec& scan, const GeometryFiles& files, Mistakes& mistakes) {
-  for (const char* key : {"angles", "center", "center_row", "pixel_size", "source_to_axis", "source_to_detector"}) {
-    if (given.was_typed(key)) mistakes.add(given, key, "the vectors say this already. Remove it");
+  for (const char* key :
+       {"angles", "center", "center_row", "roll", "pixel_size", "source_to_axis", "source_to_detector"}) {
+    if (given.was_typed(key) && (std::string_view(key) != "roll" || scan.leans()))
+      mistakes.add(given, key, "the vectors say this already. Remove it");
   }
   scan.angles.emplace();
   const std::optional<fs::path> file = given.file("vectors");
@@ -99,6 +101,8 @@ ScanSpec read_geometry(const Settings& given, const GeometryFiles& files, Mistak
                                          : Beam::parallel,
                 .finds_center = given.has("center") && given.text("center") == "auto",
                 .center_row = given.optional_number("center_row"),
+                .roll = given.optional_number("roll").value_or(0),
+                .finds_roll = given.has("roll") && given.text("roll") == "auto",
                 .pixel_size = given.numbers("pixel_size"),
                 .source_to_axis = given.optional_number("source_to_axis").value_or(0),
                 .source_to_detector = given.optional_number("source_to_detector").value_or(0),

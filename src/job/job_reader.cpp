@@ -30,6 +30,7 @@ class JobReader {
     const Mistakes of_sections = mistakes_;
     read_scan();
     read_steps();
+    add_implied_steps();
     if (is_incomplete()) mistakes_ = of_sections;
     job_.output = section("output");
     job_.resources = section("resources");
@@ -141,6 +142,16 @@ class JobReader {
         if (job_.problems.empty() && !is_incomplete()) check_order(spec, entry.where);
         job_.stages.push_back(std::move(spec));
       });
+    }
+  }
+
+  void add_implied_steps() {
+    for (StageSpec& spec : std::exchange(job_.stages, {})) {
+      if (spec.type->gives == Domain::volume && job_.scan.leans())
+        job_.stages.push_back({&roll_type(false), spec.settings});
+      job_.stages.push_back(spec);
+      if (spec.type->gives == Domain::projections && job_.scan.roll != 0)
+        job_.stages.push_back({&roll_type(true), spec.settings});
     }
   }
 

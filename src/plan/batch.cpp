@@ -52,6 +52,10 @@ double work_of(const ItemPlan& plan, const Pass& pass, const DeviceModel& model)
   const auto bytes = [&](int stage) { return static_cast<double>(plan.layout_before(stage).extent.bytes()); };
   double work = (bytes(pass.first_stage) + (pass.stores ? bytes(pass.end_stage) : 0)) / model.bytes_per_second;
   for (int stage = pass.first_stage; stage < pass.end_stage; ++stage) work += computing(stage);
+  if (pass.is_sampled) {
+    work *= static_cast<double>(plan.slices_of(pass) * plan.ranges_for(pass, {0, 1})[pass.first_stage].count) /
+            static_cast<double>(plan.layout_before(pass.first_stage).extent.slices);
+  }
   return work * static_cast<double>(plan.group_pieces());
 }
 

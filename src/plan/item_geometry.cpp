@@ -43,7 +43,9 @@ void settle_pitch(const Job& job, InputFile& input, InputUse& use, std::vector<s
   const std::array axes{input.array.axes.column, input.array.axes.slice};
   const bool solves = job.domain == Domain::projections && job.uses_geometry();
   // A fan's or cone's pitch is that at the detector, and the solver divides it by the magnification.
-  for (int which = 0; which < 2 && solves && input.detector_pitch && job.scan.beam != Beam::parallel; ++which) {
+  for (int which = 0;
+       which < 2 && (solves || job.has_stage("paganin")) && input.detector_pitch && job.scan.beam != Beam::parallel;
+       ++which) {
     const double pitch = input.spacing[axes[which]] * job.scan.magnification();
     const double own = (*input.detector_pitch)[which];
     input.set_spacing(axes[which], are_close(own, pitch, 1e-3) ? own : pitch);

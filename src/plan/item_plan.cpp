@@ -11,6 +11,10 @@ namespace tomobatch {
 std::vector<Range> ItemPlan::ranges_for(const Pass& pass, Range made) const {
   std::vector<Range> ranges(stages.size() + 1);
   ranges[pass.end_stage] = made;
+  if (pass.is_sampled) {
+    const std::vector<Range>& sample = stages[pass.end_stage]->traits().sample;
+    ranges[pass.end_stage] = hull(sample[made.first], sample[made.end() - 1]);
+  }
   for (int stage = pass.end_stage - 1; stage >= pass.first_stage; --stage) {
     // Where a pass would end, a single slab holds all that the pass would make, so that both give the same.
     const bool holds_all = is_all_passes(pass) && made.count == slices_of(pass) &&
@@ -18,6 +22,26 @@ std::vector<Range> ItemPlan::ranges_for(const Pass& pass, Range made) const {
     ranges[stage] = holds_all ? Range{0, layout_before(stage).extent.slices} : stages[stage]->needs(ranges[stage + 1]);
   }
   return ranges;
+}
+
+std::vector<Range> ItemPlan::own_ranges_for(const Pass& pass, Range made) const {
+  std::vector<Range> ranges = ranges_for(pass, made);
+  Range own = ranges[pass.end_stage];
+  for (int stage = pass.end_stage - 1; stage >= pass.first_stage; --stage) {
+    const Range arriving = ranges[stage];
+    ranges[stage] = own = stages[stage]->traits().margin > 0 ? own : stages[stage]->needs(own);
+    const auto counts_all = [&](const Pass& other) {
+      return other.end_stage == stage && (other.stores || other.warnings == Pass::Warnings::in_advance);
+    };
+    if (is_all_passes(pass) && std::ranges::any_of(passes, counts_all)) own = arriving;
+  }
+  return ranges;
+}
+
+Index ItemPlan::margin_of(const Pass& pass) const {
+  Index margin = 0;
+  for (int stage = pass.first_stage; stage < pass.end_stage; ++stage) margin += stages[stage]->traits().margin;
+  return margin;
 }
 
 const StageTraits& ItemPlan::overlapping_traits(const Pass& pass) const {

@@ -33,9 +33,16 @@ struct ItemPlan {
   Pass all_passes() const { return {0, stage_count(), true}; }
   bool is_all_passes(const Pass& pass) const { return pass.first_stage == 0 && pass.end_stage == stage_count(); }
   /// The slices that the pass's slabs are counted in.
-  Index slices_of(const Pass& pass) const { return layout_before(pass.end_stage).extent.slices; }
+  Index slices_of(const Pass& pass) const {
+    return pass.is_sampled ? std::ssize(stages[pass.end_stage]->traits().sample)
+                           : layout_before(pass.end_stage).extent.slices;
+  }
   /// By stage, the slices that come to it when the pass makes `made`.
   std::vector<Range> ranges_for(const Pass& pass, Range made) const;
+  /// Of those, the ones that it counts and inspects: not what it only takes or makes as margins.
+  std::vector<Range> own_ranges_for(const Pass& pass, Range made) const;
+  /// Those of all its stages together.
+  Index margin_of(const Pass& pass) const;
   /// The defaults if no stage of the pass overlaps.
   const StageTraits& overlapping_traits(const Pass& pass) const;
   bool spans_batch(const Pass& pass) const;

@@ -24,7 +24,7 @@ Index next_smaller(Index slices) {
 std::vector<Index> counts_for(const ItemPlan& plan, const Pass& pass, Index slices) {
   const Index all = plan.slices_of(pass);
   // Overlaps differ from place to place.
-  const bool varies = pass.overlapping.has_value();
+  const bool varies = pass.overlapping.has_value() || pass.is_sampled || plan.margin_of(pass) > 0;
   std::vector<Index> counts(plan.stages.size() + 1);
   for (Index first = 0; first <= (varies ? all - slices : 0); ++first) {
     const std::vector<Range> ranges = plan.ranges_for(pass, {first, slices});
@@ -65,8 +65,11 @@ Index wanted_slices(const ItemPlan& plan, const Pass& pass, const DeviceModel& m
   const auto slice_bytes = [&](int stage) { return plan.layout_before(stage).extent.with_slices(1).bytes(); };
   const std::size_t bytes = slice_bytes(pass.first_stage) + (projects ? slice_bytes(pass.end_stage) : 0);
   const Index slices = std::clamp<Index>(static_cast<Index>(model.slab_bytes / bytes), 1, kMostSlices);
-  if (!projects) return slices;
-  return model.kind == DeviceKind::cpu ? kFullGroup : std::max(kGroupPair, slices / kGroupPair * kGroupPair);
+  const Index least = 3 * plan.margin_of(pass);  // so that the margins add no more than two thirds
+  if (!projects) return std::max(slices, least);
+  return model.kind == DeviceKind::cpu
+             ? round_up(std::max<Index>(least, 1), kFullGroup)
+             : std::max(round_up(std::max<Index>(least, 1), kGroupPair), slices / kGroupPair * kGroupPair);
 }
 
 /// Reading and writing beside the computing is worth a smaller slab, but not a projector that runs half empty.
@@ -151,6 +154,7 @@ Index widest_slab(const ItemPlan& plan) {
 }
 
 Index slab_limit(const ItemPlan& plan, const Pass& pass, const DeviceModel& model, std::size_t budget) {
+  if (pass.is_sampled) return footprint_of(plan, model, pass, 1, 1).peak <= budget ? 1 : 0;
   if (plan.overlapping_traits(pass).flow == Stage::Flow::whole)
     return footprint_of(plan, model, pass, plan.slices_of(pass), 1).peak <= budget ? plan.slices_of(pass) : 0;
   const Index read_for_one =

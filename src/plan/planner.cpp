@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "plan/item_geometry.hpp"
 #include "plan/recipe.hpp"
+#include "stages/registry.hpp"
 
 namespace tomobatch {
 namespace {
@@ -46,7 +47,8 @@ void plan_stages(ItemPlan& plan, InputUse& use) {
       use.notes.emplace_back("onto a grid that follows center_row");
     std::unique_ptr<Stage> stage =
         type.plan({specs[index].settings, plan.result(), plan.geometry, plan.input, plan.variant->side_files.headers(),
-                   plan.images(), suffix_of(specs, index), plan.warnings, use, job.names_one_item()});
+                   plan.images(), suffix_of(specs, index), plan.warnings, use, job.names_one_item(),
+                   index > 0 && specs[index - 1].type == &roll_type(false)});
     if (const StageTraits& traits = stage->traits(); index == 0 && (traits.box || traits.turn)) {
       plan.input.array = traits.box ? plan.input.array.box(*traits.box) : turned(plan.input.array, *traits.turn);
       plan.start = stage->output();

@@ -136,6 +136,7 @@ std::string recipe_of(const Job& job, const SideFiles& side_files) {
   if (job.domain == Domain::projections) recipe += "input.axes: " + join(axis_names(job.axes), ", ") + "\n";
   std::vector<std::string> names;
   for (const StageSpec& spec : job.stages) {
+    if (spec.type->is_implied) continue;
     const auto earlier = std::ranges::count(names, spec.type->name);
     names.push_back(spec.type->name);
     add_lines(recipe, spec.settings, earlier == 0 ? names.back() : fmt::format("{}#{}", names.back(), earlier + 1),
@@ -213,8 +214,10 @@ std::string resolved_job(const Job& job, const Item& item, const ItemPlan& plan)
   root["input"].set(item.is_series ? "series" : "files", Value::scalar(item.path));
   if (job.domain == Domain::projections) root["input"].set("axes", list_of(axis_names(plan.start.axes)));
   if (job.uses_geometry()) root.set("geometry", resolved_geometry(job, plan));
+  if (!job.uses_geometry() && job.has_stage("paganin")) root.set("geometry", job.geometry.values());
   root.set("pipeline", Value::list({}));
   for (int stage = 0; stage < plan.stage_count(); ++stage) {
+    if (job.stages[stage].type->is_implied) continue;
     Value settings = job.stages[stage].settings.values();
     for (Value& setting : settings.children) {
       if (setting.children.size() == 1) setting = {Value::Kind::scalar, setting.children[0].text, {}, setting.key};

@@ -15,6 +15,10 @@ struct Findings {
   double seconds = 0;
 
   void merge(const Findings& other);
+  /// What a stage's inspection has found lies among the yields, under a key below zero.
+  void add_evidence(int stage, Evidence evidence);
+  /// Once all slabs are in: turns that into notes.
+  void note_flaws(const ItemPlan& plan);
 
   template <class Archive>
   void serialize(Archive& archive) {

@@ -30,6 +30,8 @@ RunningGroup::RunningGroup(Device& device, const OutputPaths& paths, const ItemP
       assignment_(assignment),
       pass_(pass),
       ranges_(plan.ranges_for(pass_, slices)),
+      own_ranges_(plan.own_ranges_for(pass_, slices)),
+      inspects_(pass.gathers && !pass.stores ? pass.warnings == Pass::Warnings::in_advance : true),
       first_volume_(group * plan.group_volumes),
       pieces_(plan.group_pieces()) {
   for (Piece& piece : pieces_) addresses_.push_back(&piece);
@@ -69,6 +71,7 @@ RunningGroup::RunningGroup(Device& device, const OutputPaths& paths, const ItemP
     : RunningGroup(device, paths, plan, assignment, assignment.share.groups.first,
                    assignment.share.pass_in(plan).head(), slices) {
   pieces_[0].data = std::move(lines);
+  inspects_ = false;
 }
 
 Range RunningGroup::served_by(const Side& side, int stage) const {
@@ -159,11 +162,22 @@ Tally RunningGroup::gather(int stage) {
   return tally;
 }
 
+void RunningGroup::inspect(int stage) {
+  if (plan_.stages[stage]->traits().inspects && first_volume_ == 0 && pieces_[0].own.count > 0)
+    evidence_.add_evidence(stage, plan_.stages[stage]->inspect(device_, pieces_[0]));
+}
+
+void RunningGroup::inspect_all(int stage) {
+  pieces_[0].own = pieces_[0].slices;
+  inspect(stage);
+}
+
 void RunningGroup::enter(int index) {
   const Stage& stage = *plan_.stages[index];
   give_sides(index);
   brief(index);
   // Only a group of whole volumes still lacks rounds here.
+  if (std::ssize(pieces_[0].tallies) < stage.traits().rounds) inspect_all(index);
   while (std::ssize(pieces_[0].tallies) < stage.traits().rounds) {
     const Tally tally = gather(index);
     for (Piece& piece : pieces_) piece.tallies.push_back(tally);
@@ -175,7 +189,11 @@ void RunningGroup::enter(int index) {
     if (piece.slices != needed)
       piece.data = copy_of(device_, piece.data.slices({needed.first - piece.slices.first, needed.count}));
     piece.slices = needed;
+    piece.own = own_ranges_[index];
   }
+  // A stage that has rounds is inspected in the first.
+  const bool is_given = pass_.warnings == Pass::Warnings::given && index < pass_.overlapping;
+  if (inspects_ && !is_given && stage.traits().rounds == 0) inspect(index);
   finite_before_.clear();
   if (stage.traits().may_overflow.empty() || stage.traits().scan != nullptr) return;
   for (const Piece& piece : pieces_) finite_before_.push_back(count_finite(piece));
@@ -233,7 +251,9 @@ void RunningGroup::finish(SlabRecord& record) {
     brief(end);
     give_sides(end);
     record.tally.merge(gather(end));
+    if (pass_.round == 0) inspect_all(end);
   }
+  record.findings.merge(evidence_);
   if (pass_.warnings == Pass::Warnings::in_advance) {
     for (const Piece& piece : pieces_) record.findings.merge({.notes = piece.notes});
   }

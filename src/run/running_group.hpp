@@ -38,6 +38,9 @@ class RunningGroup {
   void leave(int stage);
   /// All of these, for a group alone.
   void run(RunContext& context);
+  /// Has the stage look at all that the group holds. For one that the pass leads up to.
+  void inspect_all(int stage);
+  const Findings& evidence() const { return evidence_; }
   /// Adds what the pass has found, and makes the data ready to be written. Throws ItemError if a stage has failed it.
   void finish(SlabRecord& record);
   /// Returns the files that it has written to.
@@ -62,6 +65,7 @@ class RunningGroup {
   void give_sides(int stage);
   void brief(int stage);
   Tally gather(int stage);
+  void inspect(int stage);
   Index count_finite(const Piece& piece) const;
   void report_overflow(int stage);
   StoredArray array_of(const Output& output, const fs::path& result, const ResultOffsets& offsets) const;
@@ -74,6 +78,8 @@ class RunningGroup {
   const Assignment& assignment_;
   Pass pass_;
   std::vector<Range> ranges_;  // by stage
+  std::vector<Range> own_ranges_;
+  bool inspects_;  // or else another pass does so for the same stages
   Index first_volume_;
 
   std::vector<RawSlab> inputs_;
@@ -82,6 +88,7 @@ class RunningGroup {
   std::vector<Piece*> addresses_;
   std::vector<Index> finite_before_;  // for each piece, where the running stage may overflow
   std::map<int, Tally> yields_;
+  Findings evidence_;
   std::vector<Output> outputs_;
   std::map<int, ExportSlab> exported_;  // by stage
 };

@@ -222,6 +222,7 @@ void RunningTask::write_whole_item(Running& running, std::size_t spare_bytes) {
   for (RunningGroup& group : running.groups) group.write(partial, offsets);
   running.groups.clear();
   Findings& findings = running.outcome.record.findings;
+  findings.note_flaws(running.plan);
   findings.seconds += stopwatch.seconds();
   running.outcome.warnings = findings.notes;
   seal_result(planner_, running.assignment, running.plan, partial, findings, device_, spare_bytes);
@@ -260,11 +261,12 @@ double RunningTask::write() {
 
 double RunningTask::do_chore() {
   return for_each_sound([&](Running& running) {
-    const Assignment& chore = running.assignment;
+    Assignment& chore = running.assignment;
     if (chore.kind == Assignment::Kind::prepare) {
       running.plan.input.array.spare_bytes = spare_bytes();
       running.outcome.offsets = prepare_item(planner_, chore.item, running.plan, device_);
     } else {
+      chore.findings.note_flaws(running.plan);
       running.outcome.warnings = chore.findings.notes;
       publish_item(planner_, chore, running.plan, device_, spare_bytes());
       running.outcome.record.findings.seconds = chore.findings.seconds;

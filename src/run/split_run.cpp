@@ -16,6 +16,7 @@ void run_split_pass(RunContext& context, Team& team, const Planner& planner, con
   const Pass pass = share.pass_in(plan);
   Piece piece{.item = assignment.item.input_name, .volume = share.groups.first, .wanted = share.slices};
   RunningGroup::brief(paths, plan, assignment, pass.overlapping.value(), piece);
+  const StageTraits& traits = plan.overlapping_traits(pass);
   const StoredArray input = RunningGroup::input_of(paths, plan, assignment);
 
   const auto read_rows = [&](Range rows, bool is_counted) {
@@ -23,9 +24,19 @@ void run_split_pass(RunContext& context, Team& team, const Planner& planner, con
     group.run(context);
     Piece& own = *group.pieces()[0];
     if (!own.error.empty()) throw ItemError(own.error);
-    if (is_counted) record.findings.merge({.notes = own.notes});
+    if (!is_counted) return std::move(own.data);
+    if (traits.rounds == 0) group.inspect_all(pass.overlapping.value());
+    record.findings.merge({.notes = own.notes});
+    record.findings.merge(group.evidence());
     return std::move(own.data);
   };
+  // With nothing before it, the stage reads its input past `read_rows`.
+  if (traits.inspects && traits.rounds == 0 && pass.first_stage == pass.overlapping && piece.volume == 0) {
+    for (const Range row : cut(even_share(input.extent().slices, team.rank(), team.size()), 1)) {
+      context.device.stop().check();
+      read_rows(row, true);
+    }
+  }
 
   const SplitLimits limits = split_limits(plan, pass, machine.model, machine.budget, most_slab_slices(planner.job()));
   const auto run_head = [&](const SlabView& lines, Range rows) {
@@ -51,8 +62,8 @@ void run_split_pass(RunContext& context, Team& team, const Planner& planner, con
     written.merge(group.write(paths.partial(assignment.item), assignment.offsets));
   };
   const std::string spill_name = fmt::format("{}//spill {} {}", assignment.item.name, piece.volume, team.rank());
-  plan.overlapping_traits(pass).splittable->run_split(
-      context, piece, {input, team, limits, paths.temporary(spill_name), read_rows, run_head, emit});
+  traits.splittable->run_split(context, piece,
+                               {input, team, limits, paths.temporary(spill_name), read_rows, run_head, emit});
   for (const fs::path& path : written) File(path, File::Mode::write).sync();
 
   context.device.stop().defer(true);

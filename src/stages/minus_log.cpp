@@ -1,18 +1,20 @@
 #include "stages/registry.hpp"
+#include "stages/transmission_flaws.hpp"
 
 namespace tomobatch {
 namespace {
 
-class MinusLog final : public Stage {
+class MinusLog final : public TakesTransmission {
  public:
   explicit MinusLog(const PlanContext& context)
-      : Stage(context.input), floor_(static_cast<float>(context.settings.number("floor"))) {
+      : TakesTransmission(context.input), floor_(static_cast<float>(context.settings.number("floor"))) {
     traits_.keeps_lines_apart = true;
   }
 
   void run(RunContext& context, std::span<Piece* const> pieces) const override {
     for (Piece* piece : pieces)
-      piece->note("minus_log: pixels raised to the floor", context.device.apply(piece->data, ops::MinusLog{floor_}));
+      piece->apply_noting(context.device, "minus_log: pixels raised to the floor",
+                          [&](Index /*first*/) { return ops::MinusLog{floor_}; });
   }
 
  private:

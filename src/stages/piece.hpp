@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "algorithms/evidence.hpp"
 #include "backend/slabs.hpp"
 #include "io/checkpoints.hpp"
 
@@ -54,6 +55,7 @@ struct Piece {
   Range slices;  // that `data` holds
   // For the running stage:
   Range wanted;                // of its output
+  Range own;                   // of `slices`, without the margins that other pieces count
   std::vector<Slab> sides;     // from its side files
   std::vector<Tally> tallies;  // of the whole volume, from its rounds so far
   CheckpointPlace checkpoints;
@@ -68,6 +70,16 @@ struct Piece {
 
   void note(const std::string& warning, Index count) {
     if (count != 0) notes[warning] += count;
+  }
+  Sinograms own_rows() const { return {data.slices(own.within(slices)), own.first}; }
+  /// Applies `op_from(first slice)` to all of the data, and notes what it flags in the piece's own slices.
+  template <class OpFrom>
+  void apply_noting(Device& device, const std::string& warning, OpFrom op_from) {
+    const Range inner = own.within(slices);
+    for (const Range part : {Range{0, inner.first}, inner, Range{inner.end(), slices.count - inner.end()}}) {
+      const Index flagged = part.count > 0 ? device.apply(data.slices(part), op_from(part.first)) : 0;
+      if (part == inner) note(warning, flagged);
+    }
   }
   template <class Values>
   void store(const std::string& table, Index first, const Values& values) {

@@ -113,6 +113,7 @@ void PlanContext::mismatch(std::string_view key, const std::string& message) con
 }
 
 SideFile PlanContext::side_file(std::string_view key, const Layout& layout, bool follows_output) const {
+  if (has_masked_rays && key == "sinogram_mask") return std::nullopt;
   const auto following = [&](Side side, const std::vector<const GridChange*>& changes) {
     for (const GridChange* change : changes) side.take(*change, key.ends_with("mask"));
     return side;

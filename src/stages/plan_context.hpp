@@ -37,7 +37,8 @@ struct PlanContext {
   std::string suffix;
   std::vector<std::string>& warnings;
   InputUse& use;
-  bool is_only_item = false;  // that the job can name
+  bool is_only_item = false;     // that the job can name
+  bool has_masked_rays = false;  // by the stage before, which has taken over `sinogram_mask`
 
   const InputFile& file_at(std::string_view key) const { return files.at(side_key(settings, key)); }
   /// The file or the saved image at `key`, if any. It must have the shape of `layout`, or of one slice of it. One that

@@ -42,7 +42,10 @@ Reconstruction::Reconstruction(const PlanContext& context, std::optional<int> it
       finds_center_(context.geometry.finds_center),
       has_default_width_(context.geometry.volume_size.empty() && !context.input.projected),
       trial_centers_(context.geometry.trial_centers),
-      trial_row_(central_row(scan, rows_)) {
+      trial_row_(central_row(scan, rows_)),
+      given_roll_(context.geometry.finds_roll ? std::nullopt : std::optional(context.geometry.roll)),
+      axis_check_(context, scan_) {
+  traits_.inspects = axis_check_.can_tell();
   traits_.flow = scan_.couples_slices() ? (iterations ? Flow::whole : Flow::overlapping)
                  : is_trial()           ? Flow::disjoint
                  : joins_slices         ? Flow::whole
@@ -128,7 +131,17 @@ std::vector<Attribute> Reconstruction::attributes(const Tally& yield) const {
   std::vector<double> centers =
       is_trial() ? trial_centers_ : std::vector(finds_center_ ? output().volumes() : 1, given_center_);
   for (const auto& [volume, found] : yield.parts) centers[volume] = found[0];
-  return {{"/", "center" + suffix_, centers}};
+  std::vector<Attribute> all{{"/", "center" + suffix_, centers}};
+  if (given_roll_) all.push_back({"/", "roll" + suffix_, {*given_roll_}});
+  return all;
+}
+
+Evidence Reconstruction::inspect(Device& device, const Piece& piece) const {
+  return axis_check_.evidence(device, piece.own_rows());
+}
+
+std::vector<std::string> Reconstruction::flaws(const Evidence& evidence, const Tally& yield) const {
+  return axis_check_.flaws(evidence, yield.parts.contains(0) ? columns_.place_of(yield.parts.at(0)[0]) : scan_.center);
 }
 
 void Reconstruction::hand_over(const SolveReport& report, Range systems, Piece& piece) const {

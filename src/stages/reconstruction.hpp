@@ -1,5 +1,6 @@
 #pragma once
 
+#include "stages/axis_flaws.hpp"
 #include "stages/stage.hpp"
 
 namespace tomobatch {
@@ -13,6 +14,8 @@ class Reconstruction : public Stage {
   Tally gather(Device& device, const Piece& piece) const override;
   void run(RunContext& context, std::span<Piece* const> pieces) const final;
   std::vector<Attribute> attributes(const Tally& yield) const override;
+  Evidence inspect(Device& device, const Piece& piece) const final;
+  std::vector<std::string> flaws(const Evidence& evidence, const Tally& yield) const final;
 
   /// With the centre that was found for the piece's volume.
   Scan scan_for(const Piece& piece) const;
@@ -54,6 +57,8 @@ class Reconstruction : public Stage {
   bool has_default_width_;
   std::vector<double> trial_centers_;
   Index trial_row_;
+  std::optional<double> given_roll_;
+  AxisCheck axis_check_;
 };
 
 /// A grid with more voxels on each side, to solve on.

@@ -8,8 +8,11 @@
 namespace tomobatch {
 
 const std::vector<StageType>& stage_types() {
-  static const std::vector<StageType> types{normalize_type(),
+  static const std::vector<StageType> types{remove_zingers_type(),
+                                            normalize_type(),
+                                            paganin_type(),
                                             minus_log_type(),
+                                            linearize_type(),
                                             remove_rings_type(),
                                             sirt_type(),
                                             cgls_type(),

@@ -7,6 +7,9 @@ namespace tomobatch {
 StageType normalize_type();
 StageType minus_log_type();
 StageType remove_rings_type();
+StageType remove_zingers_type();
+StageType paganin_type();
+StageType linearize_type();
 StageType sirt_type();
 StageType cgls_type();
 StageType tv_type();
@@ -28,6 +31,9 @@ StageType save_type();
 StageType compare_type();
 StageType preview_type();
 StageType export_type();
+
+/// What `geometry.roll` puts before a solver, or after `project` if it `leans`. No job names it.
+const StageType& roll_type(bool leans);
 
 const std::vector<StageType>& stage_types();
 /// Throws JobError with the nearest name.

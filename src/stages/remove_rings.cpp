@@ -11,6 +11,7 @@ class RemoveRings final : public Stage {
         size_(1 | static_cast<int>(context.settings.optional_number("size").value_or(
                       std::max<Index>(7, context.input.extent.columns / 100)))) {
     traits_.may_overflow = context.settings.name();
+    traits_.allows_margins = true;
     traits_.work_per_slice.shared = static_cast<double>(output().extent.cells()) * kUpdatesForValue;
     traits_.resolved["size"] = Value::scalar(std::to_string(size_));
   }

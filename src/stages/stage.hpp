@@ -41,6 +41,8 @@ struct StageTraits {
   /// Gives a volume's tally of the next round, where that follows from the earlier ones. Its pass is then left out.
   std::function<std::optional<Tally>(std::span<const Tally> earlier)> foresee;
   Index volumes_together = 1;
+  /// If its one round needs only some runs of slices, a pass that stores nothing reads only those.
+  std::vector<Range> sample;
   /// A round whose counts grow with the volume. A slab is sent only those that it needs, and rank 0 holds all.
   int long_round = -1;
   std::function<Range(Range slices)> counts_for;
@@ -52,6 +54,12 @@ struct StageTraits {
   std::optional<Turn> turn;
   /// It counts and stores nothing, so slabs that overlap or skip slices may go through it.
   bool may_repeat = false;
+  /// The slices above and below each that it takes to make that one.
+  Index margin = 0;
+  /// It stores nothing, and counts in a piece's own slices alone. So a later stage's margins may go through it.
+  bool allows_margins = false;
+  /// It looks for flaws in an item's first volume.
+  bool inspects = false;
   /// The name under which the data at this point is stored in the result.
   std::optional<std::string> saves_as;
   std::optional<Preview> preview;
@@ -96,11 +104,18 @@ class Stage {
   /// Device memory that `gather` or `run` takes beside its input and side files.
   virtual std::size_t working_bytes(const DeviceModel& /*model*/, Workload /*load*/) const { return 0; }
   /// The slices of the input that it takes to make these.
-  virtual Range needs(Range wanted) const { return wanted; }
+  virtual Range needs(Range wanted) const {
+    if (traits_.margin == 0) return wanted;
+    return overlap({wanted.first - traits_.margin, wanted.count + 2 * traits_.margin}, {0, output_.extent.slices});
+  }
   /// One piece's share of the round that follows `piece.tallies`.
   virtual Tally gather(Device& /*device*/, const Piece& /*piece*/) const { return {}; }
   /// From all that the pieces have yielded. Their names and sizes must not depend on that.
   virtual std::vector<Attribute> attributes(const Tally& /*yield*/) const { return {}; }
+  /// What the piece's own slices say of flaws in the input. Pieces that overlap must say the same under a key.
+  virtual Evidence inspect(Device& /*device*/, const Piece& /*piece*/) const { return {}; }
+  /// Warnings, from what all pieces have said and yielded.
+  virtual std::vector<std::string> flaws(const Evidence& /*evidence*/, const Tally& /*yield*/) const { return {}; }
 
  protected:
   StageTraits traits_;
@@ -125,6 +140,7 @@ struct StageType {
   bool takes_channels = false;  // RGB(A) and complex
   bool keeps_attenuation = true;
   bool keeps_data = false;
+  bool is_implied = false;  // by the geometry; it has the settings of the stage that it serves
 };
 
 template <class Planned>
