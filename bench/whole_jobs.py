@@ -58,6 +58,13 @@ class Jobs:
     def rings(self) -> None:
         self.to_slices("remove_rings and fbp to TIFF slices", ["remove_rings", "fbp"])
 
+    def corrections(self) -> None:
+        """Paganin's filter falls by a factor of e in 9 pixels."""
+        paganin = {"paganin": {"delta_beta": 500, "energy_kev": 25, "distance": 100}}
+        stages: list[object] = ["remove_zingers", "normalize", paganin, "minus_log", "remove_rings", "fbp", TO_SLICES]
+        run = self.bench.run(self.scan, stages, 1, {"pixel_size": 0.0016}, {"data": False})
+        show("remove_zingers, paganin, remove_rings and fbp to TIFF slices", run)
+
     def fdk(self) -> None:
         """The same counts stand in for a cone's."""
         self.to_slices("FDK to TIFF slices", ["fbp"], cone_geometry(self.size, self.views))
@@ -127,7 +134,7 @@ def show(name: str, run: Run) -> None:
 
 CASES: dict[str, Callable[[Jobs], None]] = {
     case.__name__.replace("_", "-"): case
-    for case in (Jobs.fbp, Jobs.rings, Jobs.fdk, Jobs.hdf5, Jobs.tomocupy, Jobs.cohort, Jobs.one_core)
+    for case in (Jobs.fbp, Jobs.rings, Jobs.corrections, Jobs.fdk, Jobs.hdf5, Jobs.tomocupy, Jobs.cohort, Jobs.one_core)
 }
 
 
