@@ -21,6 +21,16 @@ double count_spikes(Device& device, const SlabView& sinogram, float sign) {
   return summarize_all(device, counts).sum;
 }
 
+/// Among a few photons, equal neighbours and a count well above them happen by chance.
+bool has_few_counts(Device& device, const SlabView& sinogram) {
+  const Index columns = sinogram.extent.columns;
+  const std::vector<float> lines = device.download(sinogram.values, 2 * columns);
+  Index rough = 0;
+  for (Index i = 1; i < std::ssize(lines); ++i)
+    rough += std::abs(lines[i] - lines[i - 1]) > 0.15F * (lines[i] + lines[i - 1]) ? 1 : 0;
+  return 4 * rough > std::ssize(lines);
+}
+
 bool row_drifts(std::span<const double> levels) {
   std::array<double, kPeriods> common{};
   std::array<double, kStrips> usual{};
@@ -53,7 +63,9 @@ Evidence transmission_evidence(Device& device, const Sinograms& sinograms, Index
   for (auto& [row, figures] : evidence) {
     const std::vector<double> levels = std::move(figures);
     const double spikes = count_spikes(device, sinograms.row(row), 1);
-    figures = {spikes, spikes > 0 ? count_spikes(device, sinograms.row(row), -1) : 0};
+    figures = {0, 0};
+    if (spikes > 0 && !has_few_counts(device, sinograms.row(row)))
+      figures = {spikes, count_spikes(device, sinograms.row(row), -1)};
     for (Index period = 0; period < kPeriods; ++period) {
       for (const Index first : {Index{0}, strip, columns - 2 * strip, columns - strip}) {
         const auto own = levels.begin() + period * columns + first;

@@ -70,7 +70,7 @@ std::vector<double> turning_evidence(Device& device, const SlabView& sinogram) {
   return reduced;
 }
 
-bool turns_the_other_way(const Scan& scan, const std::vector<double>& evidence) {
+bool turns_the_other_way(const Scan& scan, const std::vector<double>& evidence, bool was_found) {
   const Arc arc(scan.angles);
   const ViewsAlongArc views(scan, arc, turning_step(std::ssize(scan.angles)));
   const auto best = [&](int way, int reach) {
@@ -81,10 +81,10 @@ bool turns_the_other_way(const Scan& scan, const std::vector<double>& evidence) 
     }
     return least;
   };
-  if (!(best(1, 0) > best(-1, 0))) return false;
+  if (!was_found && !(best(1, 0) > best(-1, 0))) return false;
+  const double negated = best(-1, was_found ? 24 : 4);
   // A wrong centre must not pass for it.
-  const double negated = best(-1, 4);
-  return negated < 0.1 && best(1, 24) > 1.6 * negated + 2e-4;
+  return negated < 0.1 && best(1, 0) > 1.6 * negated && best(1, 24) > 1.6 * negated + 2e-4;
 }
 
 }  // namespace tomobatch

@@ -26,7 +26,8 @@ class ViewsAlongArc {
 
 /// A fan's sinogram, reduced.
 std::vector<double> turning_evidence(Device& device, const SlabView& sinogram);
-/// Whether opposite rays agree clearly better if the angles are negated.
-bool turns_the_other_way(const Scan& scan, const std::vector<double>& evidence);
+/// Whether opposite rays agree clearly better if the angles are negated. A centre that `was_found` under the
+/// wrong angles may be far off.
+bool turns_the_other_way(const Scan& scan, const std::vector<double>& evidence, bool was_found);
 
 }  // namespace tomobatch

@@ -46,7 +46,7 @@ std::vector<double> noise_evidence(Device& device, const ops::Neighbours& frames
 
 ops::ZingerLimit limit_above_noise(const Evidence& evidence) {
   constexpr double kDeviations = 5;
-  constexpr float kLeastFactor = 1.05F;
+  constexpr float kLeastFactor = 1.1F;
   std::vector<std::pair<double, double>> points;
   for (const auto& [row, figures] : evidence) {
     for (std::size_t at = 0; at < figures.size(); at += 2) points.emplace_back(figures[at], figures[at + 1]);

@@ -10,7 +10,7 @@ namespace tomobatch {
 std::vector<double> noise_evidence(Device& device, const ops::Neighbours& frames, Index slice);
 std::size_t noise_evidence_bytes(Extent scan);
 
-/// Five standard deviations of the noise, and at least 5% of the level.
+/// Five standard deviations of the noise, and at least 10% of the level.
 ops::ZingerLimit limit_above_noise(const Evidence& evidence);
 
 }  // namespace tomobatch

@@ -28,7 +28,7 @@ Evidence AxisCheck::evidence(Device& device, const Sinograms& sinograms) const {
 std::vector<std::string> AxisCheck::flaws(const Evidence& evidence, double center) const {
   Scan scan = *scan_;
   scan.center = center;
-  if (evidence.contains(0) && turns_the_other_way(scan, evidence.at(0))) {
+  if (evidence.contains(0) && turns_the_other_way(scan, evidence.at(0), center != scan_->center)) {
     return {
         "the scan seems to turn the other way than the job says. Negate geometry.angles, as in {start: 0, stop: -360}"};
   }

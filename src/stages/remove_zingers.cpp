@@ -67,7 +67,7 @@ StageType remove_zingers_type() {
               "that median.",
           .parameters = {{.key = "threshold",
                           .type = Type::number,
-                          .help = "Five times the noise at the pixel's level if absent, and at least 0.05",
+                          .help = "Five times the noise at the pixel's level if absent, and at least 0.1",
                           .least = 0,
                           .most = 1e6},
                          {.key = "size",

@@ -1,5 +1,6 @@
 """Each flaw of a scan gets one warning, whose advice ends it. Sound scans get none."""
 
+import nibabel
 import numpy as np
 import pytest
 from harness import random_array
@@ -77,6 +78,14 @@ def test_sound_scans_get_none_at_any_dose_or_centre(work, stop, beam):
     assert advice_in(work.run()) == []
 
 
+def test_the_beam_of_the_public_cone_scan_does_drift(work, public_data):
+    scan = public_data / "lab-cone/projections.nii.gz"
+    air = nibabel.load(scan).get_fdata()[[0, 1, -2, -1]].mean((0, 1))
+    assert air[-10:].mean() > 1.04 * air[:10].mean()
+    work.job(str(scan), [{"normalize": {"flats": 238}}, "minus_log"])
+    assert advice_in(work.run()) == ["normalize.flats_after"]
+
+
 def test_the_public_scans_get_none_unless_they_are_turned_back(both, public_data):
     for scan, center in {"tooth": 295.89, "diamond": 85.85}.items():
         folder = public_data / scan
@@ -88,7 +97,7 @@ def test_the_public_scans_get_none_unless_they_are_turned_back(both, public_data
     cone = {"beam": "cone", "center": 75.07, "pixel_size": 1, "source_to_axis": 497, "source_to_detector": 497}
     for scan, stages, geometry, angles in [
         ("htc2022", [], fan, {"stop": 360, "include_stop": True}),
-        ("lab-cone", [{"normalize": {"flats": 238}}, "minus_log"], cone, {"stop": 240}),
+        ("lab-cone", [{"normalize": {"flats": 238, "air": 4}}, "minus_log"], cone, {"stop": 240}),
     ]:
         for way, expected in [(1, []), (-1, ["Negate geometry.angles"])]:
             turned = {**geometry, "angles": {**angles, "stop": way * angles["stop"]}}
