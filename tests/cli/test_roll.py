@@ -8,8 +8,6 @@ from harness import random_array, relative_error
 from leaning_scans import BALLS, CONE, counts_of, scan_of_balls, turn_of
 from scipy.ndimage import gaussian_filter
 
-SIRT = {"sirt": {"iterations": 3, "subsets": 5}}
-
 
 def smooth_difference(one, other):
     inner = (slice(8, -8),) * 2 + (slice(4, -4),)
@@ -71,13 +69,15 @@ def test_project_applies_the_lean(both):
     assert errors[0] < 0.4 * errors[1]
 
 
-def test_a_split_solve_masks_the_detectors_own_pixels(both):
+@pytest.mark.parametrize(("solver", "keys"), [("sirt", {"subsets": 5}), ("tv", {"weight": 0.01})])
+def test_a_split_solve_masks_the_detectors_own_pixels(both, solver, keys):
     scan, mask = scan_of_balls(360, "cone", 4, views=30), np.ones((64, 48, 30), np.float32)
     mask[20] = 0
     both.save("mask.nii", mask)
     both.save("in/clean.nii", scan)
     both.save("in/spoilt.nii", scan + 100 * (1 - mask))
-    both.job("in/*.nii", [{"sirt": {**SIRT["sirt"], "sinogram_mask": "mask.nii"}}], {**turn_of(360, "cone"), "roll": 4})
+    stage = {solver: {"iterations": 3, "sinogram_mask": "mask.nii", **keys}}
+    both.job("in/*.nii", [stage], {**turn_of(360, "cone"), "roll": 4})
     both.run()
     both.run("--set", "resources.slab_slices=16", into="split", ranks=2)
     assert np.array_equal(both.data("spoilt"), both.data("clean"))
