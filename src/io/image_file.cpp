@@ -15,8 +15,6 @@
 namespace tomobatch {
 namespace {
 
-constexpr std::string_view kSignatureStart = "tomobatch item ";
-
 bool is_nifti_format(ImageFile::Format format) {
   return format == ImageFile::Format::nifti || format == ImageFile::Format::nifti_gzip;
 }
@@ -159,21 +157,6 @@ bool ImageFile::is_whole(const fs::path& path) const {
   const File file(path, File::Mode::read);
   const std::uint64_t bytes = array().end_offset();
   return format == Format::nifti_gzip ? has_gzip_end(file, bytes) : file.size() == bytes;
-}
-
-std::string signature_for(const std::string& item) { return std::string(kSignatureStart) + hash_of(item); }
-
-std::string signature_in(const fs::path& path) {
-  constexpr std::size_t kSearchedBytes = 1024;
-  if (std::error_code ignored; !fs::is_regular_file(fs::symlink_status(path, ignored))) return "";
-  try {
-    std::string start(kSearchedBytes, '\0');
-    open_bytes(path)->read_some(0, std::as_writable_bytes(std::span(start)));
-    const std::size_t at = start.find(kSignatureStart);
-    return at == std::string::npos ? "" : start.substr(at, signature_for("").size());
-  } catch (const ItemError&) {
-    return "";
-  }
 }
 
 }  // namespace tomobatch

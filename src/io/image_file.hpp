@@ -55,9 +55,4 @@ struct ImageFile {
   bool is_whole(const fs::path& path) const;
 };
 
-/// For the files that a run exports of this item.
-std::string signature_for(const std::string& item);
-/// Empty if the path is no regular file that can be read and has one.
-std::string signature_in(const fs::path& path);
-
 }  // namespace tomobatch

@@ -106,8 +106,15 @@ void set_key(Value& job, const std::string& key, Value value, const std::string&
     rest = rest.subspan(keys.size() > 2 && keys[2] == name ? 3 : 2);
   }
   for (const std::string& part : rest) node = &(*node)[part];
+  const bool has_value = value.kind != Value::Kind::empty;
   value.key = node->key;
   *node = std::move(value);
+  // A file of angles takes the place of a span that was typed elsewhere.
+  if (has_value && keys == std::vector<std::string>{"geometry", "angles", "file"}) {
+    std::erase_if(job["geometry"]["angles"].children, [where = node->where](const Value& other) {
+      return other.where != where && (other.key == "start" || other.key == "stop" || other.key == "include_stop");
+    });
+  }
 }
 
 }  // namespace tomobatch

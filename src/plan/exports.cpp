@@ -25,7 +25,6 @@ void require_free_place(const fs::path& path, const fs::path& directory, const s
 Export::Export(const Settings& settings, const StageTraits& traits, const Templates& templates,
                const fs::path& directory, const std::string& item)
     : image_(traits.exports.value()), converts_last_(traits.converts_last) {
-  image_.signature = signature_for(item);
   const std::string typed = expand_path(settings.text("file"));
   const std::size_t first = std::min(typed.find('?'), typed.size());
   marks_ = typed.substr(first, typed.find_first_not_of('?', first) - first);
@@ -37,6 +36,20 @@ Export::Export(const Settings& settings, const StageTraits& traits, const Templa
   if (after_.find('/') != std::string::npos)
     throw JobError(place + ": a template after the ? has a slash. Put it before them");
   require_free_place(pattern(), directory, place);
+  std::error_code ignored;
+  const fs::path real = fs::weakly_canonical(pattern().parent_path(), ignored) / pattern().filename();
+  signature_ = {hash_of(item), Signature::folder_of(directory, real), hash_of(templates.item)};
+  image_.signature = signature_.text();
+}
+
+void Export::sign(const std::string& recipe) {
+  signature_.recipe = hash_of(recipe);
+  image_.signature = signature_.text();
+}
+
+bool Export::is_own(Index file) const {
+  const std::optional<Signature> found = Signature::in(path_of(file));
+  return found && found->has_owner_of(signature_);
 }
 
 ImageFile Export::image(const Tally& yield) const {
@@ -66,9 +79,12 @@ bool Export::is_taken(Index file) const {
   return exists ? !is_own(file) : error == std::errc::not_a_directory;
 }
 
-bool Export::is_complete() const {
+bool Export::is_complete(const std::string& recipe) const {
+  const std::string wanted = hash_of(recipe);
   for (Index file = 0; file < files(); ++file) {
-    if (!is_own(file) || !image_.is_whole(path_of(file))) return false;
+    const std::optional<Signature> found = Signature::in(path_of(file));
+    if (!found || !found->has_owner_of(signature_) || found->recipe != wanted || !image_.is_whole(path_of(file)))
+      return false;
   }
   return true;
 }

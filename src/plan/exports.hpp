@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/signature.hpp"
 #include "job/job.hpp"
 #include "job/templates.hpp"
 
@@ -13,6 +14,9 @@ class Export {
   /// the directory.
   Export(const Settings& settings, const StageTraits& traits, const Templates& templates, const fs::path& directory,
          const std::string& item);
+
+  /// Must come before anything is written.
+  void sign(const std::string& recipe);
 
   /// For a range of integers that the stage has yielded.
   ImageFile image(const Tally& yield = {}) const;
@@ -33,15 +37,17 @@ class Export {
   /// Beside that, while the item is under way.
   std::uint64_t scratch_bytes() const { return is_staged_as_it_is() ? 0 : bytes_of(staged()); }
 
-  bool is_own(Index file) const { return signature_in(path_of(file)) == image_.signature; }
+  /// Whether a run wrote it for this result, by any recipe.
+  bool is_own(Index file) const;
   /// Whether something else has its name, or that of a folder on the way.
   bool is_taken(Index file) const;
-  bool is_complete() const;
+  bool is_complete(const std::string& recipe) const;
 
  private:
   static std::uint64_t bytes_of(const ImageFile& image) { return image.files() * image.array().end_offset(); }
 
   ImageFile image_;
+  Signature signature_;
   bool converts_last_;
   std::string before_;  // from the root on
   std::string marks_;

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "io/file_pattern.hpp"
 #include "io/index_file.hpp"
+#include "io/signature.hpp"
 #include "plan/output_paths.hpp"
 #include "plan/pooled_frames.hpp"
 #include "plan/study_items.hpp"
@@ -89,11 +90,11 @@ fs::path first_file_of(const Item& item) {
 std::vector<std::vector<Item>> all_matches(const Job& job) {
   std::vector<std::vector<Item>> matches;
   std::multimap<fs::path, std::string> inputs;        // by their results
-  std::multimap<std::string, std::string> exporters;  // the same by their signatures
+  std::multimap<std::string, std::string> exporters;  // the same by the hashes of their names
   for (const std::string& pattern : job.patterns) {
     for (const Item& item : matches.emplace_back(items_matching(job, pattern))) {
       inputs.emplace(OutputPaths(job.directory).result(item), item.path);
-      if (job.has_stage("export")) exporters.emplace(signature_for(item.name), item.path);
+      if (job.has_stage("export")) exporters.emplace(hash_of(item.name), item.path);
     }
   }
   const auto is_result_of_other = [&](const Item& item) {
@@ -106,7 +107,10 @@ std::vector<std::vector<Item>> all_matches(const Job& job) {
   };
   const auto is_export_of_other = [&](const Item& item) {
     if (exporters.empty() || !is_below(job.directory, real_place_of(item.path))) return false;
-    const auto [first, end] = exporters.equal_range(signature_in(first_file_of(item)));
+    const fs::path file = real_place_of(first_file_of(item));
+    const std::optional<Signature> signature = Signature::in(file);
+    if (!signature || signature->folder != Signature::folder_of(job.directory, file)) return false;
+    const auto [first, end] = exporters.equal_range(signature->input);
     return std::any_of(first, end, [&](const auto& input) { return !is_same_input(input.second, item.path); });
   };
   for (std::size_t place = 0; place < matches.size(); ++place) {

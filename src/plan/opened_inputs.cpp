@@ -1,6 +1,7 @@
 #include "plan/opened_inputs.hpp"
 
 #include "io/series.hpp"
+#include "io/signature.hpp"
 #include "plan/output_paths.hpp"
 
 namespace tomobatch {
@@ -15,7 +16,8 @@ OpenedInput read_header(const Job& job, const Item& item) {
     const bool has_such_name = name == result.filename() || name == "index.h5" || name == "report.html" ||
                                name == "results.csv" || name.extension() == ".png" ||
                                (job.output.has("merged") && name == job.output.text("merged"));
-    return (has_such_name || (may_hold_exports && signature_in(path) == signature_for(item.input_name))) &&
+    const std::optional<Signature> signature = may_hold_exports ? Signature::in(path) : std::nullopt;
+    return (has_such_name || (signature && signature->input == hash_of(item.input_name))) &&
            is_output_in(job.directory, path);
   };
   InputFile header = item.is_series ? open_series(item.path, Role::data, is_own_output) : open_input(item.path);

@@ -24,7 +24,7 @@ class Variants {
   std::shared_ptr<const Variant> of(const Item& item);
 
  private:
-  std::shared_ptr<const Variant> make(Job job) const;
+  std::shared_ptr<const Variant> make(Job job, const fs::path& item_folder = {}) const;
 
   const Job& job_;
   const SideFiles& common_;

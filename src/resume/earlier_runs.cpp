@@ -39,13 +39,14 @@ std::optional<std::string> examine_result(Entry& entry, const fs::path& path, co
   }
 }
 
-/// An item that lacks one of its exports is done again.
+/// An item that lacks one of its exports, or has one that is not of its result's recipe, is done again.
 void examine_exports(Entry& entry, const Planner& planner) {
   if (entry.replaced_bytes == 0 || !planner.job().has_stage("export")) return;
   const ItemPlan plan = planner.plan(entry.item);
   for (const auto& [stage, files] : plan.exports) {
     if (files.is_own(0)) entry.replaced_bytes += files.bytes();
-    if (entry.state == Entry::State::done && !files.is_complete()) entry.state = Entry::State::pending;
+    if (entry.state == Entry::State::done && !files.is_complete(read_result(planner.paths().result(entry.item)).recipe))
+      entry.state = Entry::State::pending;
   }
 }
 
@@ -139,7 +140,8 @@ void refuse_foreign_files(const Batch& batch, const Planner& planner) {
   }
   if (foreign.empty()) return;
   throw JobError(
-      fmt::format("files that tomobatch did not write, or cannot read, have the names of this job's outputs:\n  {}\n"
+      fmt::format("files that tomobatch did not write, wrote for another result, or cannot read, have the names of "
+                  "this job's outputs:\n  {}\n"
                   "Not even --overwrite replaces them. Move them, or choose another output.directory",
                   first_few(foreign)));
 }

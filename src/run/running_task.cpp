@@ -85,6 +85,7 @@ RunningTask::RunningTask(Task task, const Planner& planner, const Machine& machi
     running.plan.recipe =
         whole_recipe(running.plan.variant->recipe, running.plan.fingerprint, running.assignment.batch_fingerprint);
     require_same_recipe(running);
+    for (auto& [stage, files] : running.plan.exports) files.sign(running.plan.recipe);
   });
 }
 

@@ -12,6 +12,14 @@ ProjectorSetup back_projector(const Scan& widened, Precision precision) {
   return {widened, 1, precision, false, BackProjector::interpolating};
 }
 
+/// Of a parallel or fan beam. The CPU takes a few views at a time, or one slice would need the memory of a full vector.
+Index views_at_once(DeviceKind kind, const Scan& scan) {
+  constexpr Index kMostRuns = 12;
+  constexpr Index kViewsInSweep = 16;
+  const Index views = std::ssize(scan.angles);
+  return kind == DeviceKind::gpu ? views : std::min(views, round_up(ceil_div(views, kMostRuns), kViewsInSweep));
+}
+
 Index usual_patch_views(const std::vector<Range>& runs) {
   constexpr Index kPatches = 8;
   return std::max(std::ranges::max(runs, {}, &Range::count).count, ceil_div(runs.back().end(), kPatches));
@@ -36,9 +44,15 @@ Fbp::Fbp(Device& device, FbpSetup setup)
     : device_(device),
       setup_(std::move(setup)),
       widened_(FbpFilter::widened(setup_.scan)),
-      filter_(device, setup_.scan, setup_.filter, setup_.pad) {
+      filter_(device, setup_.scan, setup_.filter, setup_.pad),
+      lines_(subsets_along_orbit(setup_.scan, 1)[0].lines),
+      device_lines_(device.upload<int>(lines_)) {
   if (!widened_.couples_slices()) {
-    projector_ = device.make_projector(back_projector(widened_, setup_.precision));
+    view_runs_ = cut({0, std::ssize(lines_)}, views_at_once(device.kind(), widened_));
+    for (const Range run : view_runs_) {
+      const Scan part = with_views(widened_, {lines_.begin() + run.first, lines_.begin() + run.end()});
+      projectors_.push_back(device.make_projector(back_projector(part, setup_.precision)));
+    }
     return;
   }
   // Halves would hide an overflow.
@@ -48,8 +62,6 @@ Fbp::Fbp(Device& device, FbpSetup setup)
   if (suits_halves) filtered_magnitude_ = static_cast<float>(bound);
   patch_projector_ =
       device.make_patch_projector(back_projector(widened_, suits_halves ? setup_.precision : Precision::float32));
-  lines_ = subsets_along_orbit(setup_.scan, 1)[0].lines;
-  device_lines_ = device.upload<int>(lines_);
   view_runs_ = PatchNeeds(widened_, 1).view_runs();
 }
 
@@ -62,14 +74,15 @@ void Fbp::add(const SlabView& measured, Range rows, const SlabView& volume, Rang
     return;
   }
   for (Range stack; stack.end() < volume.extent.slices;) {
-    stack = {stack.end(), projector_->stack_size(std::min(volume.extent.slices - stack.end(), kLargestStack))};
-    add_stack(measured.slices(stack), volume.slices(stack));
+    stack = {stack.end(), projectors_[0]->stack_size(std::min(volume.extent.slices - stack.end(), kLargestStack))};
+    for (std::size_t run = 0; run < view_runs_.size(); ++run)
+      add_stack(*projectors_[run], view_runs_[run], measured.slices(stack), volume.slices(stack));
   }
 }
 
-void Fbp::add_stack(const SlabView& measured, const SlabView& volume) const {
-  const Slab filtered = device_.make_slab(widened_.ray_extent(volume.extent.slices));
-  filter_.apply(measured, true, nullptr, 0, filtered);
+void Fbp::add_stack(const Projector& projector, Range views, const SlabView& measured, const SlabView& volume) const {
+  const Slab filtered = device_.make_slab({widened_.columns, views.count, volume.extent.slices});
+  filter_.apply(measured, true, device_lines_.get() + views.first, 0, filtered);
   std::vector<float> magnitudes;
   for (const Summary& slice : device_.summarize(filtered, Field::uniform(1))) {
     // Halves would hide an overflow.
@@ -77,7 +90,7 @@ void Fbp::add_stack(const SlabView& measured, const SlabView& volume) const {
       device_.apply(volume.slices({std::ssize(magnitudes), 1}), ops::Assign{Field::uniform(INFINITY)});
     magnitudes.push_back(slice.magnitude());
   }
-  const auto projection = projector_->open(magnitudes);
+  const auto projection = projector.open(magnitudes);
   projection->load_rays(0, filtered.field(), Field::uniform(0));
   projection->backward(0, {.volume = volume.values});
 }
@@ -114,10 +127,11 @@ std::size_t Fbp::working_bytes(const DeviceModel& model, const FbpSetup& setup, 
   }
   Scan widened = FbpFilter::widened(setup.scan);
   widened.columns += kShiftedColumns;
+  widened.angles.resize(views_at_once(model.kind, widened));
   const Index stack = std::min(rows, kLargestStack);
   return widened.ray_extent(stack).bytes() +
          std::max(model.projector_bytes(back_projector(widened, setup.precision), stack),
-                  FbpFilter::working_bytes(setup.scan.ray_extent(stack), setup.pad));
+                  FbpFilter::working_bytes({setup.scan.columns, std::ssize(widened.angles), stack}, setup.pad));
 }
 
 FbpPatches::FbpPatches(const FbpSetup& setup, Index slices)

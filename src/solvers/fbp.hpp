@@ -41,19 +41,19 @@ class Fbp {
   static std::size_t working_bytes(const DeviceModel& model, const FbpSetup& setup, Index rows, Index slices);
 
  private:
-  void add_stack(const SlabView& measured, const SlabView& volume) const;
+  void add_stack(const Projector& projector, Range views, const SlabView& measured, const SlabView& volume) const;
 
   Device& device_;
   FbpSetup setup_;
   Scan widened_;
   FbpFilter filter_;
-  std::unique_ptr<Projector> projector_;
+  std::vector<int> lines_;  // in the order of the views
+  Buffer<int> device_lines_;
+  std::vector<Range> view_runs_;
+  std::vector<std::unique_ptr<Projector>> projectors_;  // one for each run
   // Or else:
   std::unique_ptr<PatchProjector> patch_projector_;
   float filtered_magnitude_ = 1;
-  std::vector<int> lines_;  // in the order of the patches' views
-  Buffer<int> device_lines_;
-  std::vector<Range> view_runs_;
 };
 
 /// Sizes the patches of an Fbp for some slices.

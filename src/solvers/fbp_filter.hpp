@@ -17,8 +17,8 @@ class FbpFilter {
   /// No filtered value is greater than the largest measured one times this.
   double gain() const { return gain_; }
 
-  /// Fills `filtered` with the `lines` of the detector's rows from `first_row` on. Those are on the device, and none
-  /// stands for all. `measured` has either just these lines or all. Gaps in it are bridged.
+  /// Fills `filtered` with the `lines` of the detector's rows from `first_row` on. Those are on the device.
+  /// `measured` has either just these lines or all. Gaps in it are bridged.
   void apply(const SlabView& measured, bool has_all_lines, const int* lines, Index first_row,
              const SlabView& filtered) const;
 

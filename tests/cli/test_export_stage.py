@@ -329,3 +329,27 @@ def test_lost_staged_slices_are_made_again(work):
 )
 def test_the_command_refuses_what_it_cannot_store(work, arguments, cause):
     assert cause in tomobatch("export", work.save("x.nii", VOLUME), *arguments, status=2, cwd=work.folder)
+
+
+def test_an_export_of_other_settings_is_made_again_and_another_results_is_kept(work):
+    work.save("x.nii", VOLUME)
+    work.job("x.nii", [{"multiply": {"by": 1}}, export("${PART}/x.nii")], output=NO_DATA)
+    for part, by in [("one", 1), ("other", 2), ("one", 2)]:
+        work.run("--overwrite", "--set", f"multiply.by={by}", env={"PART": part})
+        np.testing.assert_array_equal(nibabel.load(work.out / part / "x.nii").dataobj, by * VOLUME)
+    same_file = [
+        ["--set", "sweep.multiply.by=[3]"],
+        ["--set", "output.directory=out/one", "--set", "export.file=x.nii"],
+    ]
+    for arguments in same_file:
+        assert "for another result" in work.run("--overwrite", *arguments, env={"PART": "one"}, status=2)
+    np.testing.assert_array_equal(nibabel.load(work.out / "one/x.nii").dataobj, 2 * VOLUME)
+
+
+def test_the_exports_of_a_job_in_another_directory_are_inputs_like_any(work):
+    work.save("d/a.nii", VOLUME)
+    work.job("d/a.nii", [export("{item}_z.nii")])
+    work.run(into="d")
+    work.job("d/*.nii", [export("again/{item}.nii")])
+    work.run(into=".")
+    assert sorted(path.name for path in (work.folder / "again").iterdir()) == ["a.nii", "a_z.nii"]

@@ -180,3 +180,11 @@ def test_an_offset_axis_gives_the_doubled_field_without_a_ring(both, solver, fan
     both.run("--set", "geometry.volume_size=[100,100]")
     assert error_away_from_edges(both.data("scan"), 45) < 0.015
     assert error_away_from_edges(both.data("scan"), 14) < 0.008
+
+
+def test_fbp_on_the_cpu_runs_in_the_memory_of_a_few_slices(work):
+    work.save("scan.nii", random_array(512, 2, 400))
+    work.job("scan.nii", ["fbp"], host_memory="5MiB")
+    work.run()
+    work.run("--set", "resources.host_memory=", into="ample")
+    assert work.results() == work.results("ample")

@@ -1,6 +1,7 @@
 """Templates, input.table and sweep. A study's reference is the plain job that it stands for, run on its own."""
 
 import csv
+import os
 import shutil
 
 import h5py
@@ -353,3 +354,25 @@ def test_a_dose_study(both):
         truth, error = result["truth"][...], result["data"][...] - result["truth"][...]
     assert scores[1] == pytest.approx(10 * np.log10(np.ptp(truth) ** 2 / np.mean(error**2)), rel=1e-4)
     assert "noise.photons" in (out / "report.html").read_text()
+
+
+def test_a_row_that_names_a_file_with_the_same_size_time_and_ends_is_a_change(work):
+    work.save("x.nii", np.ones((64, 64, 9), "f4"))
+    for name, value in [("a", 2), ("b", 3)]:
+        path = work.save(f"tables/{name}.nii", np.pad(np.full((64, 64, 1), value, "f4"), [(0, 0), (0, 0), (4, 4)]))
+        os.utime(path, (1e9, 1e9))
+    work.job("x.nii", ["multiply"])
+    extend_job(work, "item,multiply.by\nx,a.nii\n")
+    work.run()
+    extend_job(work, "item,multiply.by\nx,b.nii\n")
+    assert "b.nii" in work.run(status=2)
+
+
+def test_a_rows_file_of_angles_takes_the_place_of_the_jobs_span(work):
+    for name in "xy":
+        work.save(f"{name}.nii", random_array(9, 2, 6))
+    work.job("*.nii", ["fbp"])
+    extend_job(work, "item,geometry.angles.file\nx,angles.txt\ny,\n")
+    np.savetxt(work.folder / "tables/angles.txt", 90 + 30 * np.arange(6))
+    work.run()
+    np.testing.assert_allclose(work.data("x"), np.rot90(work.data("y")), atol=1e-5)
