@@ -186,7 +186,7 @@ bool is_output_in(const fs::path& directory, const fs::path& path) {
   if ((!may_be_hdf5 && !may_be_export && extension != ".png" && extension != ".html") ||
       !is_below(directory, real_place_of(path)))
     return false;
-  if (may_be_export) return !signature_in(path).empty();
+  if (may_be_export) return Signature::in(path).has_value();
   try {
     if (may_be_hdf5) return is_result(path) || !read_index(path).empty();
     return extension == ".png" ? looks_encoded_here(read_file(path).value_or("")) : is_report(path);
