@@ -107,8 +107,10 @@ def test_a_solver_exports_what_it_would_store(both):
     pipeline = ["fbp", export("s_?.tif", dtype="uint16"), export("x.nii")]
     both.job("scan.nii", pipeline, geometry={"angles": {"start": 0, "stop": 180}})
     both.run()
-    both.run("--set", "resources.slab_slices=3", "--set", "output.data=false", into="split")
+    both.run("--set", "resources.slab_slices=3", into="split")
     assert exports_in(both.folder / "split") == exports_in(both.out)
+    both.run("--set", "resources.slab_slices=3", "--set", "output.data=false", into="bare")
+    np.testing.assert_array_equal(*(tifffile.imread(both.folder / name / "s_4.tif") for name in ["bare", "out"]))
     volume = both.data("scan")
     np.testing.assert_array_equal(nibabel.load(both.out / "x.nii").get_fdata(), volume)
     expected = levels(volume, "uint16", float(volume.min()), volume.max())
