@@ -22,7 +22,8 @@ void solve_tv(Operator& system_matrix, const TvShape& shape, int iterations, con
   while (convergence.passes() <= iterations) {
     // The pass after the last iteration only measures the residual.
     const bool iterates = convergence.passes() < iterations;
-    convergence.add_pass(iterates ? iteration.step(convergence.passes()) : iteration.squared_misfits());
+    const double progress = static_cast<double>(convergence.passes()) / std::max(1, iterations);
+    convergence.add_pass(iterates ? iteration.step(convergence.passes(), progress) : iteration.squared_misfits());
     if (iterates) observer.advance(systems);
     observer.pause(state);
   }

@@ -1,6 +1,7 @@
 #include "solvers/tv_iteration.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 namespace tomobatch {
 namespace {
@@ -11,7 +12,8 @@ namespace {
 double stiffness(const Scan& scan, const TvShape& shape) {
   constexpr double kRoom = 1.3;
   const double across = 4 + 4 / (scan.aspect * scan.aspect);
-  const double along = shape.couples_slices() ? 4 * shape.z_scale * shape.z_scale : 0;
+  const double along =
+      (2 + 2 * std::cos(std::numbers::pi / static_cast<double>(shape.depth))) * shape.z_scale * shape.z_scale;
   const double of_fine_patterns = std::min(1.0, 2 / static_cast<double>(scan.angles.size()));
   return std::max(along / (kRoom - 1), (across + along) / std::min(1.0, kRoom - of_fine_patterns));
 }
@@ -53,23 +55,25 @@ void TvIteration::open(std::span<const double> magnitudes) {
   largest_magnitude_ = std::ranges::max(magnitudes);
 }
 
-void TvIteration::set_weight(double weight) {
-  reach_ = weight / curvature_;
-  // The longer the leader's steps, the shorter the dual's. A large weight needs the latter more.
+Buffer<float> TvIteration::least_shares(double progress) const {
+  // The longer the leader's steps, the shorter the dual's. A large weight needs the latter more, and most at the end
+  // of a solve, when what is left to do is to level the flat regions.
   constexpr double kFollowing = 1.5;
   constexpr double kClosest = 0.5;
+  const double levelling = 120 * std::pow(progress, 5);
   std::vector<float> shares;
   for (Index system = 0; system < systems_; ++system) {
     const double unit = unit_weight(system);
-    shares.push_back(
-        static_cast<float>(unit > 0 ? std::min(kClosest, kFollowing * std::sqrt(weight / unit)) : kClosest));
+    const double share = unit > 0 ? std::min(kClosest, kFollowing * std::sqrt(weight_ / unit)) : kClosest;
+    shares.push_back(static_cast<float>(std::min(1.0, share + levelling * share * share)));
   }
-  least_shares_ = device_.upload<float>(shares);
+  return device_.upload<float>(shares);
 }
 
-std::vector<double> TvIteration::step(int earlier) {
+std::vector<double> TvIteration::step(int earlier, double progress) {
   device_.stop().check();
-  const ops::FollowShare share{2 / (static_cast<float>(earlier) + 2), {least_shares_.get(), systems_ > 1 ? 1 : 0}};
+  const Buffer<float> least = least_shares(progress);
+  const ops::FollowShare share{2 / (static_cast<float>(earlier) + 2), {least.get(), systems_ > 1 ? 1 : 0}};
   const auto between = [&](SlabView point, Field mean, Field leader) {
     device_.apply(point, ops::Towards{mean, leader, share});
   };
@@ -81,7 +85,7 @@ std::vector<double> TvIteration::step(int earlier) {
       {.measured = problem_.measured, .weight = Field::uniform(static_cast<float>(1 / width_))},
       {point_, Field::uniform(static_cast<float>(width_ / curvature_))});
   lower_volume(share);
-  if (reach_ > 0) raise_dual(share);
+  if (weight_ > 0) raise_dual(share);
   return squares;
 }
 
@@ -104,7 +108,7 @@ void TvIteration::lower_volume(const ops::FollowShare& share) const {
   const auto lower = [&](const float* earlier_dual_z, SlabView point, SlabView leader, SlabView mean, SlabView dual_x,
                          SlabView dual_y, Field mask, Field min, Field max, SlabView dual_z) {
     device_.apply(point, ops::LowerVolume{leader, mean.values, dual_x.values, dual_y.values, dual_z.values,
-                                          earlier_dual_z, along_axes(reach_), share, mask, min, max});
+                                          earlier_dual_z, along_axes(weight_ / curvature_), share, mask, min, max});
   };
   operator_.each_beside(Beside::before, dual_z_, lower, updated(point_), updated(leader_), updated(problem_.volume),
                         dual_x_, dual_y_, problem_.mask, problem_.min, problem_.max);
@@ -112,7 +116,8 @@ void TvIteration::lower_volume(const ops::FollowShare& share) const {
 
 void TvIteration::raise_dual(const ops::FollowShare& share) const {
   constexpr double kLongestStep = 1e30;  // that stays finite
-  const double factor = std::min(1 / (stiffness(operator_.scan(), shape_) * reach_), kLongestStep / largest_magnitude_);
+  const double factor =
+      std::min(curvature_ / (stiffness(operator_.scan(), shape_) * weight_), kLongestStep / largest_magnitude_);
   const auto raise = [&](const float* next_slice, SlabView dual_x, SlabView dual_y, SlabView dual_z,
                          const Staged& point) {
     device_.apply(dual_x, ops::RaiseDual{point, next_slice, dual_y.values, dual_z.values, along_axes(factor), share,

@@ -28,16 +28,17 @@ class TvIteration {
   void open(std::span<const double> magnitudes);
   /// The weight at which TV would move a system's voxels by about their own size in one step.
   double unit_weight(Index system) const { return curvature_ * measured_[system].magnitude() / width_; }
-  void set_weight(double weight);
+  void set_weight(double weight) { weight_ = weight; }
 
-  /// The steps get longer with the count of `earlier` ones. Returns each system's sum of squared residuals where the
-  /// gradient was taken.
-  std::vector<double> step(int earlier);
+  /// The steps get longer with the count of `earlier` ones, and shorter again as `progress` nears 1. Returns each
+  /// system's sum of squared residuals where the gradient was taken.
+  std::vector<double> step(int earlier, double progress = 0);
   // Of the mean:
   std::vector<double> squared_misfits();
   void project(const Array& rays);
 
  private:
+  Buffer<float> least_shares(double progress) const;
   void lower_volume(const ops::FollowShare& share) const;
   void raise_dual(const ops::FollowShare& share) const;
   ops::AxisFactors along_axes(double factor) const;
@@ -57,8 +58,7 @@ class TvIteration {
   std::unique_ptr<ArrayProjection> projection_;
   double curvature_ = 0;  // bounds the eigenvalues of A' A
   double largest_magnitude_ = 0;
-  double reach_ = 0;  // the weight over the curvature
-  Buffer<float> least_shares_;
+  double weight_ = 0;
 };
 
 }  // namespace tomobatch
