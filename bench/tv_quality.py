@@ -104,7 +104,7 @@ def simulated(runner: Runner, path: Path, views: int, photons: float, slices: in
     truth, z_scale = attenuation(path, slices)
     side = len(truth)
     angles = {"stop": 180, "count": views}
-    fine = runner.save("fine.nii", truth.repeat(2, 0).repeat(2, 1) / 2)
+    fine = runner.save("fine.nii", (truth / 2).repeat(2, 0).repeat(2, 1).astype(np.float32))
     [rays] = runner.run(fine, {"angles": angles, "detector_size": 2 * side}, ["project"])
     counts = np.random.default_rng(0).poisson(photons * np.exp(-(rays.volume[::2] + rays.volume[1::2]) / 2))
     scan = runner.save("scan.nii", -np.log(np.maximum(counts, 1) / photons).astype(np.float32))

@@ -7,7 +7,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 from common import Bench, make_parser
-from tv_quality import Result, Runner, read, simulated
+from tv_quality import Runner, Volume, read, simulated
 
 
 def noisy_scan(bench: Bench, size: int, views: int, slices: int) -> Path:
@@ -35,13 +35,21 @@ def auto(bench: Bench, size: int, views: int) -> None:
     print(f"{size} slices without their iterations: {found:.1f} s with auto, and {given:.1f} s with a given weight")
 
 
+def psnr_in_circle(volume: Volume, truth: Volume) -> float:
+    """svmbir leaves the corners empty."""
+    offsets = np.arange(len(truth)) - (len(truth) - 1) / 2
+    inside = np.hypot(offsets[:, None], offsets) < len(truth) / 2 - 1
+    return float(10 * np.log10(np.ptp(truth) ** 2 / np.mean((volume - truth)[inside] ** 2)))
+
+
 def beside_svmbir(bench: Bench, volume: Path) -> None:
     import svmbir
 
     for views, photons in [(24, 1e6), (120, 3e3)]:
         case = simulated(Runner(bench.program, "cpu", bench.folder), volume, views, photons, 64)
         own = bench.run(case.scan, ["tv"], geometry=case.geometry, threads=1)
-        print(f"{case.name}: tv {own.seconds:.1f} s, {case.psnr(read(bench.folder / 'out/scan.h5')):.2f} dB")
+        psnr = psnr_in_circle(read(bench.folder / "out/scan.h5").volume, case.truth)
+        print(f"{case.name}: tv {own.seconds:.1f} s, {psnr:.2f} dB")
         rays = np.ascontiguousarray(np.asarray(nibabel.load(case.scan).dataobj).T)
         angles = np.arange(views) * np.pi / views
         for matrix in ["made", "cached"]:
@@ -50,7 +58,7 @@ def beside_svmbir(bench: Bench, volume: Path) -> None:
             seconds = time.perf_counter() - start
             # Its axes are its own, so it gets the best of the eight ways to lay them.
             turns = [np.rot90(found.transpose(axes), turn) for axes in [(1, 2, 0), (2, 1, 0)] for turn in range(4)]
-            psnr = max(case.psnr(Result(turned, 0, 0)) for turned in turns)
+            psnr = max(psnr_in_circle(turned, case.truth) for turned in turns)
             print(f"{case.name}: svmbir {seconds:.1f} s with its matrix {matrix}, {psnr:.2f} dB", flush=True)
 
 
