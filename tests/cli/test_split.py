@@ -146,7 +146,7 @@ def test_check_says_where_the_arrays_will_be(work):
     work.job("in/*.nii", [{"sirt": {"iterations": 2}}], CIRCLE)
 
     def plan(*flags):
-        return tomobatch("check", work.job_file, *flags)
+        return tomobatch("check", work.job_file, "--device", "cpu", *flags)
 
     assert "split" not in plan("--ranks", 4).replace(str(work.folder), "")
     assert re.search("cut over [34] ranks.* stay in memory", plan("--ranks", 4, *cap(work, 1200)))
@@ -174,7 +174,7 @@ def test_teams_take_items_side_by_side_over_tcp(work):
     work.job("in/*", [{"sirt": {"iterations": 3}}], CIRCLE)
     work.run(status=1)
     assert "cut over 2 ranks" in tomobatch(
-        "check", work.job_file, "--ranks", 4, *cap(work, 1700), "--set", "output.directory=x"
+        "check", work.job_file, "--device", "cpu", "--ranks", 4, *cap(work, 1700), "--set", "output.directory=x"
     )
     work.run(*cap(work, 1700), into="split", ranks=4, status=1, env=OVER_TCP)
     assert list(work.results("split")) == ["0.h5", "1.h5", "2.h5"]
