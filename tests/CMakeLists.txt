@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_executable(unit_tests
   unit/backend_fixture.cpp unit/reference.cpp
   unit/band_plan_test.cpp unit/cone_test.cpp unit/context_test.cpp unit/fbp_test.cpp unit/planning_test.cpp unit/projector_test.cpp
-  unit/queue_test.cpp unit/sirt_test.cpp unit/split_test.cpp unit/table_file_test.cpp unit/voxel_test.cpp)
+  unit/queue_test.cpp unit/ray_tiles_test.cpp unit/sirt_test.cpp unit/split_test.cpp unit/table_file_test.cpp unit/voxel_test.cpp)
 target_link_libraries(unit_tests PRIVATE tomobatch_run tomobatch_cpu tomobatch_gpu tomobatch_mpi fmt::fmt
   GTest::gtest_main)
 if(TOMOBATCH_HAS_CUDA)

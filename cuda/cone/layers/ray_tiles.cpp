@@ -1,6 +1,7 @@
 #include "cuda/cone/layers/ray_tiles.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "backend/layer_math.hpp"
@@ -19,6 +20,10 @@ constexpr int kMostTiles = 65535;  // CUDA's limit on a grid's second axis
 float angle_of(const LayerView& view, int columns) {
   const layers::Column middle(view, 0.5F * static_cast<float>(columns - 1));
   return std::atan(middle.side / middle.ahead);
+}
+
+int stretches_in(const RayTile& tile) {
+  return static_cast<int>((tile.last_column - tile.first_column) / tile.columns) + 1;
 }
 
 /// Finds stretches that cover all views' columns, and in which no view has more than its slots. Returns the time
@@ -67,9 +72,55 @@ float fit_stretches(const Scan& scan, const LayerPlan& plan, RayTile& tile) {
   tile.last_column = columns.high + 1;
   tile.columns = std::min(slots / (kSpare * densest), (kWidestWindow - 20 - 2 * fringe) / (spreading * widest));
   if (!(tile.columns >= 2)) return INFINITY;
-  tile.stretches = static_cast<int>((tile.last_column - tile.first_column) / tile.columns) + 1;
+  tile.stretches = stretches_in(tile);
   const float window = tile.columns * (1 + widest) / 2 + 2 * fringe;
   return static_cast<float>(tile.stretches) * (1 + window / kCellsPerProducts) / static_cast<float>(tile.count);
+}
+
+/// The largest share of a block's slots or of its window that any of a tile's stretches takes.
+float fullest_stretch(const Scan& scan, const LayerPlan& plan, const RayTile& tile) {
+  constexpr float kWindow = kWidestWindow / 16 * 16 - 2;  // NOLINT(bugprone-integer-division)
+  const float slots = static_cast<float>(kFanThreads >> tile.slot_bits) - 0.05F;
+  const auto last_column = static_cast<float>(scan.columns - 1);
+  float fullest = 0;
+  for (const Range planes : cut({0, plan.groups[tile.group].along_y ? scan.ny : scan.nx}, plan.strip_planes)) {
+    const float middle = layers::Strip{.planes = layers::Span::of(planes)}.middle();
+    const float half = 0.5F * static_cast<float>(planes.count - 1);
+    const auto edge = [&](int stretch) {
+      const float column = std::min(tile.first_column + static_cast<float>(stretch) * tile.columns, tile.last_column);
+      return side_at(plan.views[tile.middle_view()], column, middle);
+    };
+    for (int stretch = 0; stretch < tile.stretches; ++stretch) {
+      const std::array sides{edge(stretch), edge(stretch + 1)};
+      Interval<float> slopes{INFINITY, -INFINITY};
+      for (const int view : std::span(tile.views, tile.count)) {
+        const std::array ends{column_at(plan.views[view], sides[0], middle),
+                              column_at(plan.views[view], sides[1], middle)};
+        if (ends[1] < 0 || ends[0] > last_column + 1) continue;
+        fullest = std::max(fullest, (ends[1] - ends[0]) / slots);
+        for (const float column : ends) {
+          const layers::Column rays(plan.views[view], std::clamp(column, 0.0F, last_column));
+          slopes = {std::min(slopes.low, rays.side / rays.ahead), std::max(slopes.high, rays.side / rays.ahead)};
+        }
+      }
+      if (slopes.low > slopes.high) continue;
+      const float reach = std::max({1.0F, -slopes.low, slopes.high});
+      fullest =
+          std::max(fullest, (std::abs(sides[1] - sides[0]) + half * (slopes.high - slopes.low) + 2 * reach) / kWindow);
+    }
+  }
+  return fullest;
+}
+
+/// fit_stretches only estimates, and in a wide fan a block may overflow. Returns whether shorter stretches mend that.
+bool shorten_to_fit(const Scan& scan, const LayerPlan& plan, RayTile& tile) {
+  while (tile.columns >= 2) {
+    tile.stretches = stretches_in(tile);
+    const float fullest = fullest_stretch(scan, plan, tile);
+    if (fullest <= 1) return true;
+    tile.columns /= 1.01F * fullest;
+  }
+  return false;
 }
 
 bool fits_backward(const Scan& scan, const LayerPlan& plan, const LayerView& view) {
@@ -110,7 +161,7 @@ std::optional<std::vector<RayTile>> plan_ray_tiles(const Scan& scan, const Layer
         std::copy_n(first, tile.count, tile.views);
         if (const float time = fit_stretches(scan, plan, tile); time < least_time) least_time = time, best = tile;
       }
-      if (!best) return std::nullopt;
+      if (!best || !shorten_to_fit(scan, plan, *best)) return std::nullopt;
       tiles.push_back(*best);
     }
   }
