@@ -52,7 +52,7 @@ class Run:
 
     @property
     def summary(self) -> list[str]:
-        return re.findall(r"^(?:time|memory|beside|SIRT).*", self.log, re.MULTILINE)
+        return re.findall(r"^(?:time|memory|beside|SIRT|TV).*", self.log, re.MULTILINE)
 
 
 @dataclass

@@ -45,7 +45,7 @@ void ProgressDisplay::update(std::span<const Usage> ranks, const Batch& batch) {
 }
 
 void print_summary(const Batch& batch, Index skipped, std::span<const Usage> ranks, const Machine& machine,
-                   double seconds) {
+                   const char* solver, double seconds) {
   print_failures(batch);
   std::string counts =
       fmt::format("{} of {} done", batch.count(Entry::State::done), count_of(std::ssize(batch.entries), "item"));
@@ -77,7 +77,7 @@ void print_summary(const Batch& batch, Index skipped, std::span<const Usage> ran
     log::note(fmt::format("beside the GPU: {} in host memory, of {} allowed", format_bytes(all.peak_host_bytes),
                           format_bytes(machine.budget.host_bytes)));
   if (gups > 0)
-    log::note(fmt::format("SIRT: {:.{}f} GUPS over {} ({})", gups, gups < 100 ? 2 : 0,
+    log::note(fmt::format("{}: {:.{}f} GUPS over {} ({})", solver, gups, gups < 100 ? 2 : 0,
                           format_duration(all.solver_seconds), all.projector));
 }
 

@@ -27,6 +27,6 @@ class ProgressDisplay {
 
 /// The closing lines of a run: what was done and what failed, where the time went, and the speed.
 void print_summary(const Batch& batch, Index skipped, std::span<const Usage> ranks, const Machine& machine,
-                   double seconds);
+                   const char* solver, double seconds);
 
 }  // namespace tomobatch

@@ -136,7 +136,8 @@ ExitStatus run_batch(const Planner& planner, const Machine& machine, Ranks& rank
     if (fatal_error.empty()) fatal_error = error.what();
   }
   tidy_work_folder(batch, paths);
-  print_summary(batch, skipped, dispatcher.usage(), machine, since_start.seconds());
+  print_summary(batch, skipped, dispatcher.usage(), machine, planner.job().has_stage("tv") ? "TV" : "SIRT",
+                since_start.seconds());
   if (!fatal_error.empty()) throw ResourceError(fatal_error);
   if (stopped) throw Stopped();
   if (batch.count(Entry::State::done) > 0) {
