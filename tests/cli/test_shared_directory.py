@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 
 import h5py
 import pytest
@@ -65,7 +66,8 @@ def test_a_long_solve_ends_soon_after_its_directory(work):
     work.job("scan.nii", [{"sirt": {"iterations": 1_000_000}}])
     run = work.start()
     try:
-        assert any("to do on" in line for line in run.stdout)
+        while run.poll() is None and not (work.out / ".work/temporary").exists():  # the last thing that it makes
+            time.sleep(0.01)
         shutil.rmtree(work.out, ignore_errors=True)
         assert "deleted, moved or replaced" in run.communicate(timeout=60)[0]
     finally:
