@@ -13,11 +13,11 @@
 #include "core/text.hpp"
 #include "cpu/cone_projector.hpp"
 #include "cpu/convolve.hpp"
+#include "cpu/decoding.hpp"
 #include "cpu/digit_counts.hpp"
 #include "cpu/interpolation.hpp"
 #include "cpu/planar_projector.hpp"
 #include "cpu/tiles.hpp"
-#include "cpu/turned_decoding.hpp"
 #include "cpu/vectorize.hpp"
 #include "cpu/whole_number_table.hpp"
 
@@ -90,6 +90,17 @@ Index apply_to_lines(const SlabView slab, const Op op, Index slice, Range lines)
       values[column] = own.template step<false>(column, values[column]);
   }
   return 0;
+}
+
+template <class T>
+Index apply_to_lines(const SlabView slab, const ops::Decode<T> op, Index slice, Range lines) {
+  const int columns = static_cast<int>(slab.extent.columns);
+  Index flagged = 0;
+  for (Index line = lines.first; line < lines.end(); ++line) {
+    flagged += decode_run(op, op.source + op.strides.offset({slice, static_cast<int>(line)}), op.strides.column,
+                          columns, slab.values + (slice * slab.extent.lines + line) * columns);
+  }
+  return flagged;
 }
 
 Index apply_to_lines(const SlabView slab, const ops::MapByTiles& op, Index slice, Range lines) {
@@ -171,11 +182,16 @@ void for_kept_runs(const SlabView& slab, const Field& mask, Index slice, Range c
   for (Index first = cells.first; first < cells.end(); first += kRun) {
     const int count = static_cast<int>(std::min(kRun, cells.end() - first));
     const float* values = slab.values + slice * slab.extent.cells() + first;
-    if (mask.values != nullptr || mask.constant == 0) {
-      for (int i = 0; i < count; ++i) kept[i] = mask.keeps(slice, first + i) ? values[i] : NAN;
-      values = kept.data();
+    if (mask.values != nullptr) {
+      const float* weights = mask.from_slice(slice).values + first;
+      for (int i = 0; i < count; ++i) {
+        const float value = values[i];  // loaded whatever the mask says, or the loop would branch
+        kept[i] = weights[i] != 0 ? value : NAN;
+      }
+    } else if (mask.constant == 0) {
+      kept.fill(NAN);
     }
-    use(values, count);
+    use(mask.values != nullptr || mask.constant == 0 ? kept.data() : values, count);
   }
 }
 

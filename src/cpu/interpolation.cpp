@@ -14,10 +14,13 @@ void interpolate(SlabView slab, const ops::Interpolate& op, Index slice, Range l
   const Taps z = op.slices[slice];
   std::vector<float> shares(columns);
   bool blends = false;
+  bool keeps_columns = true;
   for (int column = 0; column < columns; ++column) {
     shares[column] = op.columns[column].share;
     blends = blends || op.columns[column].first != op.columns[column].second;
+    keeps_columns = keeps_columns && op.columns[column].first == column;
   }
+  keeps_columns = keeps_columns && !blends;
   std::vector<float> blended(source_columns);
   std::vector<float> seconds(columns);
   vectorized([&](auto /*bytes*/) {
@@ -31,6 +34,10 @@ void interpolate(SlabView slab, const ops::Interpolate& op, Index slice, Range l
         for (int column = 0; column < source_columns; ++column) blended[column] = around.at(column);
       }
       float* values = slab.values + (slice * slab.extent.lines + line) * columns;
+      if (keeps_columns) {
+        std::copy_n(source, columns, values);
+        continue;
+      }
       // The look-ups would keep the blending from vectorizing, so they get loops of their own.
 #pragma GCC unroll 8
       for (int column = 0; column < columns; ++column) values[column] = source[op.columns[column].first];

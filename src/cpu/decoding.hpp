@@ -4,11 +4,39 @@
 #include <atomic>
 #include <cstdlib>
 #include <optional>
+#include <type_traits>
 
 #include "backend/voxel_ops.hpp"
 #include "core/thread_pool.hpp"
+#include "cpu/vectorize.hpp"
 
 namespace tomobatch::cpu {
+
+/// Decodes `count` values that are `stride` apart, and returns how many of them overflow.
+template <class T>
+Index decode_run(const ops::Decode<T>& op, const T* first, Index stride, int count, float* values) {
+  if (std::is_same_v<T, double> || op.swap_bytes || op.slope != 1 || op.intercept != 0) {
+    const ops::Decode<T> along{first, {stride, 0, 0}, op.swap_bytes, op.slope, op.intercept};
+    Index flagged = 0;
+    for (int i = 0; i < count; ++i) flagged += along.flags({.column = i}, 0) ? 1 : 0;
+#pragma GCC ivdep
+    for (int i = 0; i < count; ++i) values[i] = along({.column = i}, 0);
+    return flagged;
+  }
+  const auto convert = [&](auto step) {
+#pragma GCC ivdep
+    for (Index i = 0; i < count; ++i) values[i] = static_cast<float>(first[i * step]);
+  };
+  // Only a constant step vectorizes.
+  if (stride == 1) {
+    convert(std::integral_constant<Index, 1>());
+  } else if (stride == -1) {
+    convert(std::integral_constant<Index, -1>());
+  } else {
+    convert(stride);
+  }
+  return 0;
+}
 
 /// Whether the voxels of a line lie on different pages of the source, whose neighbours go to other lines or slices.
 template <class T>
@@ -23,6 +51,7 @@ bool lies_across(const ops::Decode<T>& op, Extent extent) {
 template <class T>
 Index decode_across(SlabView slab, const ops::Decode<T>& op, ThreadPool& threads) {
   constexpr Index kSide = 64;
+  constexpr Index kAhead = 12;
   struct Axis {
     Index count;
     Index source_stride;
@@ -34,7 +63,7 @@ Index decode_across(SlabView slab, const ops::Decode<T>& op, ThreadPool& threads
   if (std::abs(fast.source_stride) != 1 || fast.count == 1) std::swap(fast, slow);
   const bool is_backwards = fast.source_stride < 0;
   std::atomic<Index> flagged = 0;
-  threads.for_each(slow.count, [&](Index plane) {
+  const auto decode_plane = [&](Index plane) {
     std::array<std::array<float, kSide + 1>, kSide> tile;  // odd, to use all the cache's sets
     Index own_flagged = 0;
     for (const Range run : cut({0, fast.count}, kSide)) {
@@ -42,10 +71,12 @@ Index decode_across(SlabView slab, const ops::Decode<T>& op, ThreadPool& threads
       const T* lowest = op.source + plane * slow.source_stride + (is_backwards ? 1 - run.end() : run.first);
       for (const Range columns : cut({0, extent.columns}, kSide)) {
         for (Index column = 0; column < columns.count; ++column) {
-          const ops::Decode<T> along{
-              lowest + (columns.first + column) * op.strides.column, {1, 0, 0}, op.swap_bytes, op.slope, op.intercept};
-          for (int i = 0; i < count; ++i) own_flagged += along.flags({.column = i}, 0) ? 1 : 0;
-          for (int i = 0; i < count; ++i) tile[column][i] = along({.column = i}, 0);
+          // The hardware does not foresee a step across pages.
+          const T* ahead = lowest + std::min(columns.first + column + kAhead, extent.columns - 1) * op.strides.column;
+          for (int i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(ahead + i);
+          __builtin_prefetch(ahead + count - 1);
+          const T* first = lowest + (columns.first + column) * op.strides.column;
+          own_flagged += decode_run(op, first, 1, count, tile[column].data());
         }
         for (int i = 0; i < count; ++i) {
           const Index place = is_backwards ? run.end() - 1 - i : run.first + i;
@@ -55,7 +86,8 @@ Index decode_across(SlabView slab, const ops::Decode<T>& op, ThreadPool& threads
       }
     }
     flagged += own_flagged;
-  });
+  };
+  threads.for_each(slow.count, [&](Index plane) { vectorized([&](auto /*bytes*/) { decode_plane(plane); }); });
   return flagged;
 }
 
