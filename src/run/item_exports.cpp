@@ -74,7 +74,8 @@ void ItemExports::prepare() const {
     if (staged.format == ImageFile::Format::tiff_slices) continue;
     const File file(Export::staged_path(folder_of(stage), 0), File::Mode::create);
     file.resize(staged.array().end_offset());
-    file.reserve();
+    // Values that have yet to be packed are gone again when their item is done, so a batch never holds them all.
+    if (files.is_staged_as_it_is()) file.reserve();
     file.sync();
     sync_folder(folder_of(stage));
   }
