@@ -15,8 +15,18 @@ include(Toolchain)
 include(Dependencies)
 
 # From the lowest level to the highest; scripts/check-includes holds each folder to the levels below it.
-foreach(folder src/core src/geometry src/backend src/cpu cuda src/partition src/solvers src/algorithms src/io mpi src/pictures
-    src/report src/stages src/job src/plan src/resume src/run src/app)
+foreach(folder src/core src/geometry src/backend src/cpu cuda src/partition src/solvers src/algorithms src/files
+    src/stages src/library)
+  add_subdirectory(${folder})
+endforeach()
+
+# pip builds the package alone.
+if(SKBUILD)
+  add_subdirectory(python)
+  return()
+endif()
+
+foreach(folder src/io mpi src/pictures src/report src/job src/plan src/resume src/run src/app)
   add_subdirectory(${folder})
 endforeach()
 

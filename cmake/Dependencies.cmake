@@ -1,5 +1,14 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+if(TOMOBATCH_HAS_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()
+if(SKBUILD)
+  set(TOMOBATCH_FMT fmt::fmt-header-only) # so that a wheel needs no library of this system
+  return()
+endif()
+
+set(TOMOBATCH_FMT fmt::fmt)
 find_package(CLI11 REQUIRED)
 find_package(cereal REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
@@ -9,9 +18,6 @@ find_package(pugixml REQUIRED)
 find_package(TIFF 4.5 REQUIRED)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
-if(TOMOBATCH_HAS_CUDA)
-  find_package(CUDAToolkit REQUIRED)
-endif()
 
 find_package(yaml-cpp REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp) # before 0.8

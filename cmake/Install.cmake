@@ -4,6 +4,14 @@ install(DIRECTORY config jobs slurm DESTINATION ${shared} USE_SOURCE_PERMISSIONS
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/tomobatch)
+install(TARGETS tomobatch_shared EXPORT tomobatch INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT tomobatch NAMESPACE tomobatch:: FILE tomobatchConfig.cmake DESTINATION ${package})
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(tomobatchConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/tomobatchConfigVersion.cmake DESTINATION ${package})
+
 # The program prints both from its own tables.
 add_custom_command(OUTPUT job.schema.json completion.bash
   COMMAND tomobatch stages --schema > job.schema.json

@@ -12,6 +12,7 @@
 #include <limits>
 #include <system_error>
 
+#include "core/cores.hpp"
 #include "core/text.hpp"
 
 namespace tomobatch {
@@ -92,17 +93,14 @@ std::size_t memory_allowance(const fs::path& root) {
 
 RankFacts inspect_host(int node) {
   std::array<char, 256> name{};
-  std::array<cpu_set_t, 8> allowed{};
-  if (gethostname(name.data(), name.size() - 1) != 0 || sched_getaffinity(0, sizeof(allowed), allowed.data()) != 0) {
+  if (gethostname(name.data(), name.size() - 1) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot examine this host");
   }
   RankFacts facts{.host = name.data(),
                   .node = node,
                   .node_cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)),
                   .node_memory = memory_allowance()};
-  for (std::size_t core = 0; core < 8 * sizeof(allowed); ++core) {
-    if (CPU_ISSET_S(core, sizeof(allowed), allowed.data())) facts.cores.push_back(static_cast<int>(core));
-  }
+  facts.cores = allowed_cores();
   return facts;
 }
 

@@ -2,29 +2,17 @@ find_package(GTest REQUIRED)
 
 add_executable(unit_tests
   unit/backend_fixture.cpp unit/reference.cpp
-  unit/band_plan_test.cpp unit/cone_test.cpp unit/context_test.cpp unit/fbp_test.cpp unit/planning_test.cpp unit/projector_test.cpp
+  unit/band_plan_test.cpp unit/cone_test.cpp unit/context_test.cpp unit/fbp_test.cpp unit/library_test.cpp
+  unit/planning_test.cpp unit/projector_test.cpp
   unit/queue_test.cpp unit/ray_tiles_test.cpp unit/sirt_test.cpp unit/split_test.cpp unit/table_file_test.cpp unit/voxel_test.cpp)
-target_link_libraries(unit_tests PRIVATE tomobatch_run tomobatch_cpu tomobatch_gpu tomobatch_mpi fmt::fmt
-  GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE tomobatch_run tomobatch_cpu tomobatch_gpu tomobatch_mpi tomobatch_shared
+  fmt::fmt GTest::gtest_main)
 if(TOMOBATCH_HAS_CUDA)
   target_compile_definitions(unit_tests PRIVATE TOMOBATCH_HAS_CUDA)
   target_link_libraries(unit_tests PRIVATE CUDA::cudart_static)
 endif()
 tomobatch_compile_together(unit_tests)
 tomobatch_optimize_lightly(unit_tests)
-
-# Linking this shows that all up to the solvers is position-independent, and needs no MPI, HDF5 or YAML.
-if(NOT TOMOBATCH_SANITIZE)
-  set(embeddable core geometry backend cpu gpu partition solvers algorithms)
-  list(TRANSFORM embeddable PREPEND tomobatch_)
-  file(GENERATE OUTPUT nothing.c CONTENT "")
-  add_library(embedded MODULE ${CMAKE_CURRENT_BINARY_DIR}/nothing.c)
-  foreach(library IN LISTS embeddable)
-    target_link_options(embedded PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:${library}>,--no-whole-archive")
-  endforeach()
-  target_link_options(embedded PRIVATE LINKER:--no-undefined)
-  target_link_libraries(embedded PRIVATE ${embeddable})
-endif()
 
 foreach(preloaded faults nfs_client)
   add_library(${preloaded} MODULE ${preloaded}.cpp)
@@ -35,7 +23,7 @@ endforeach()
 add_library(fuzz_entry OBJECT fuzz/parsers.cpp)
 target_link_libraries(fuzz_entry PUBLIC tomobatch_run)
 if(TOMOBATCH_SANITIZE)
-  foreach(parsing core geometry io stages job plan)
+  foreach(parsing core geometry files io tensor_stages stages job plan)
     target_compile_options(tomobatch_${parsing} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   add_executable(fuzz_parsers)

@@ -16,6 +16,14 @@ struct Axis {
   double roll = 0;  // radians, in lengths and not in pixels
 };
 
+/// Sets the axis upright. `aspect` is the rows' pitch over the columns', and the rows are the first of both slabs.
+inline ops::TurnFrames turn_about(const Axis& axis, double aspect, const SlabView& source, Index source_row,
+                                  Index target_row) {
+  const double sine = std::sin(axis.roll);
+  return {source,        source_row,    target_row, axis.column, axis.row, std::cos(axis.roll) - 1,
+          sine * aspect, -sine / aspect};
+}
+
 class LeanFinder {
  public:
   static constexpr Index kLeastRows = 8;

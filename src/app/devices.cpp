@@ -8,7 +8,7 @@
 #include "cpu/planar_projector.hpp"
 #include "cuda/gpu_device.hpp"
 #include "cuda/planar/stacking.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 #include "mpi/host.hpp"
 
 namespace tomobatch {

@@ -4,7 +4,7 @@
 #include "app/commands.hpp"
 #include "app/completion.hpp"
 #include "core/log.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 #include "mpi/host.hpp"
 
 namespace tomobatch {

@@ -3,7 +3,7 @@
 #include "app/commands.hpp"
 #include "app/devices.hpp"
 #include "core/log.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 #include "io/serialization.hpp"
 #include "mpi/world.hpp"
 #include "run/dispatcher.hpp"

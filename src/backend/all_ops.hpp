@@ -9,6 +9,7 @@
 #include "backend/layer_ops.hpp"
 #include "backend/scan_ops.hpp"
 #include "backend/solver_ops.hpp"
+#include "backend/spreading_ops.hpp"
 #include "backend/tone_ops.hpp"
 #include "backend/tv_ops.hpp"
 
@@ -26,6 +27,7 @@ using Any = std::variant<
     SampleMedians, CountSpikes, TurnFrames, BlendLines, FilterSlices, AddNoise, ColumnVaries, BridgeGaps, RankInColumn,
     SortColumn, SlideMedian, MoveToLines, MedianInLine, BlockMean, Moments, SumAlong, Similarity, MapLevels, Stretch,
     MapPiecewise, Interpolate, GreyLevel, LookUpByte, MakeTileMaps, MapByTiles, AssignKept, LoadLayerRays,
-    LayerResidual, WeighLayerRays, ApplyLayerGains, WeighLines, TakeFromLines>;
+    LayerResidual, WeighLayerRays, ApplyLayerGains, WeighLines, TakeFromLines, FoldLines, SpreadToColumns,
+    SpreadToLayers, SpreadToRows, SpreadToPixels, SpreadTurnedFrames>;
 
 }  // namespace tomobatch::ops

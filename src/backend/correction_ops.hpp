@@ -211,12 +211,20 @@ struct TurnFrames {
   double columns_per_row;
   double rows_per_column;
 
-  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
-    const auto own_row = static_cast<double>(target_row + at.slice);
-    const double x = at.column - pivot_column;
+  struct Place {
+    double column;
+    double row;
+  };
+  /// That a pixel of the frame takes from.
+  TOMOBATCH_PORTABLE Place place_of(int column, Index row) const {
+    const auto own_row = static_cast<double>(row);
+    const double x = column - pivot_column;
     const double y = own_row - pivot_row;
-    const double column = at.column + stretch * x + columns_per_row * y;
-    const double row = own_row + stretch * y + rows_per_column * x;
+    return {column + stretch * x + columns_per_row * y, own_row + stretch * y + rows_per_column * x};
+  }
+
+  TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
+    const auto [column, row] = place_of(at.column, target_row + at.slice);
     const auto across = static_cast<float>(column - std::floor(column));
     const auto up = static_cast<float>(row - std::floor(row));
     const auto first_column = static_cast<int>(std::floor(column));

@@ -33,6 +33,12 @@ struct WeighLines {
   const float* weights;  // a sinogram
   int pad;
 
+  /// So many columns beside the detector.
+  TOMOBATCH_PORTABLE static float fading(int columns, int pad) {
+    const float out = static_cast<float>(columns) / static_cast<float>(pad + 1);
+    return 1 - out * out * (3 - 2 * out);
+  }
+
   TOMOBATCH_PORTABLE float operator()(const Voxel& at, float /*old*/) const {
     const int columns = static_cast<int>(measured.source.extent.columns);
     const int column = at_most(at_least(at.column - pad, 0), columns - 1);
@@ -40,8 +46,7 @@ struct WeighLines {
     const float value = measured({at.slice, has_all_lines ? line : at.line, column}, 0) *
                         load_constant(weights + Index{line} * columns + column) * places.cosine(at, column);
     if (at.column - pad == column) return value;
-    const float out = static_cast<float>(std::abs(at.column - pad - column)) / static_cast<float>(pad + 1);
-    return value * (1 - out * out * (3 - 2 * out));
+    return value * fading(std::abs(at.column - pad - column), pad);
   }
 };
 

@@ -43,6 +43,17 @@ Index Room::for_layers(Index slices, Index views) const {
   return std::clamp(data / kDataPerRoom, least, most) + 2 * kSlack;
 }
 
+Gains gains_of(const ProjectorSetup& setup, const LayerPlan& plan, const LayerView* views) {
+  const auto along_x = std::ranges::find(plan.groups, false, &ViewGroup::along_y);
+  const Vector3 size = voxel_sizes(setup.scan);
+  return {views,
+          static_cast<float>(size.x),
+          static_cast<float>(size.y),
+          static_cast<float>(size.z),
+          along_x == plan.groups.end() ? static_cast<int>(plan.views.size()) : along_x->first_view,
+          setup.interpolates()};
+}
+
 SubsetTables::SubsetTables(Device& device, LayerPlan own_plan, int own_subset)
     : subset(own_subset),
       plan(std::move(own_plan)),

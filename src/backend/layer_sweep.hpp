@@ -27,6 +27,9 @@ class Room {
   Index extra_layers_ = 0;  // over the slices
 };
 
+/// `views` are the plan's, on the host or on the device.
+Gains gains_of(const ProjectorSetup& setup, const LayerPlan& plan, const LayerView* views);
+
 /// One subset's plan, with its tables on the device.
 struct SubsetTables {
   SubsetTables(Device& device, LayerPlan own_plan, int own_subset);

@@ -31,7 +31,7 @@ class Tables {
     for (LayerPlan& plan : plans) {
       const SubsetTables& own = subsets_.emplace_back(device, std::move(plan), static_cast<int>(subsets_.size()));
       largest_gain_ =
-          std::max(largest_gain_, largest_gain(scan(), gains_of(own.plan, own.plan.views.data()), own.plan));
+          std::max(largest_gain_, largest_gain(scan(), gains_of(setup, own.plan, own.plan.views.data()), own.plan));
     }
   }
 
@@ -39,7 +39,7 @@ class Tables {
   const Scan& scan() const { return setup_.scan; }
   const SubsetTables& operator[](int subset) const { return subsets_[subset]; }
   std::string name() const { return kernels_->in_halves() ? "cone in layers, on tensor cores" : "cone in layers"; }
-  Gains gains(int subset) const { return gains_of(subsets_[subset].plan, subsets_[subset].views.get()); }
+  Gains gains(int subset) const { return gains_of(setup_, subsets_[subset].plan, subsets_[subset].views.get()); }
 
   void forward(int subset, const VoxelBox& box, Field volume, Field mask, float magnitude, const Rays& rays) const {
     sweep(subset, box, rays, magnitude).forward(volume, mask);
@@ -49,17 +49,6 @@ class Tables {
   }
 
  private:
-  Gains gains_of(const LayerPlan& plan, const LayerView* views) const {
-    const auto along_x = std::ranges::find(plan.groups, false, &ViewGroup::along_y);
-    const Vector3 size = voxel_sizes(scan());
-    return {views,
-            static_cast<float>(size.x),
-            static_cast<float>(size.y),
-            static_cast<float>(size.z),
-            along_x == plan.groups.end() ? static_cast<int>(plan.views.size()) : along_x->first_view,
-            setup_.interpolates()};
-  }
-
   Sweep sweep(int subset, const VoxelBox& box, const Rays& rays, float magnitude) const {
     const float scale = kernels_->in_halves() ? scale_for(magnitude) : 1;
     return {device_, *kernels_, scan(), subsets_[subset], room_, box, rays, scale, setup_.interpolates()};

@@ -40,4 +40,11 @@ std::string Team::receive_text(int from) {
   return text;
 }
 
+std::vector<double> Team::broadcast_numbers(std::vector<double> numbers) {
+  const std::string bytes = broadcast({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double)});
+  numbers.resize(bytes.size() / sizeof(double));
+  bytes.copy(reinterpret_cast<char*>(numbers.data()), bytes.size());
+  return numbers;
+}
+
 }  // namespace tomobatch

@@ -32,6 +32,7 @@ class Team {
   std::vector<std::string> gather(const std::string& text);
   /// Rank 0's text.
   std::string broadcast(const std::string& text);
+  std::vector<double> broadcast_numbers(std::vector<double> numbers);
 
   /// Merges the ranks' values in their order, and gives every rank the same bits.
   template <class T, class Merge>

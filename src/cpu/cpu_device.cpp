@@ -113,6 +113,19 @@ Index apply_to_lines(const SlabView slab, const ops::Interpolate& op, Index slic
   return 0;
 }
 
+Index apply_to_lines(const SlabView slab, const ops::SpreadToColumns& op, Index view, Range columns) {
+  const Index slices = slab.extent.columns;
+  for (Index column = columns.first; column < columns.end(); ++column) {
+    float* sums = slab.values + (view * slab.extent.lines + column) * slices;
+    std::fill_n(sums, slices, 0.0F);
+    op.for_each_voxel(view, static_cast<int>(column), [&](const float* values, float weight) {
+#pragma omp simd
+      for (Index slice = 0; slice < slices; ++slice) sums[slice] += weight * values[slice];
+    });
+  }
+  return 0;
+}
+
 /// A run of columns at a time, so that they share the loop over their taps.
 Index apply_to_lines(const SlabView slab, const ops::FilterSlices& op, Index slice, Range lines) {
   constexpr int kColumns = ops::FilterSlices::kRun;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "io/fingerprint.hpp"
 #include "io/serialization.hpp"
 
 namespace tomobatch {

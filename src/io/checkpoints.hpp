@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "core/team.hpp"
-#include "io/file.hpp"
-#include "solvers/observer.hpp"
+#include "files/file.hpp"
+#include "solvers/state_store.hpp"
 
 // A checkpoint is a folder named after its number of passes. Its arrays lie as [slice][line][column] whatever the
 // cut, each in up to 64 files so that many threads can write. It counts once every rank has flushed what it wrote and
@@ -21,22 +21,19 @@ struct CheckpointPlace {
 /// The recipe of each solve that has a folder in `parent`.
 std::vector<std::string> checkpoint_recipes(const fs::path& parent);
 
-/// The checkpoints of one solve. All ranks of the team make the same calls.
-class Checkpoints {
+class Checkpoints final : public StateStore {
  public:
   /// Finds the last whole one of this recipe, and removes all others.
   Checkpoints(Device& device, Team& team, CheckpointPlace place);
 
-  bool has_one() const { return found_.has_value(); }
-  void restore(const SolverState& state) const;
+  bool has_one() const override { return found_.has_value(); }
+  void restore(const SolverState& state) const override;
 
-  bool disk_has_room(const SolverState& state) const;
-  /// Returns once the state is in the system's cache. Flushing goes on meanwhile.
-  void store(const SolverState& state);
-  bool is_flushed();
-  void wait_until_flushed();
-  /// Once the last one is flushed on all ranks.
-  void remove_earlier();
+  bool disk_has_room(const SolverState& state) const override;
+  void store(const SolverState& state) override;
+  bool is_flushed() override;
+  void wait_until_flushed() override;
+  void remove_earlier() override;
 
  private:
   struct Marker {

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "core/error.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 
 namespace tomobatch {
 namespace {

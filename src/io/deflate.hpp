@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/thread_pool.hpp"
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 // Compression by many threads. Blocks are cut by the data alone and compressed each on its own, so the bytes are the
 // same for any number of threads.

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "io/fingerprint.hpp"
 
 namespace tomobatch {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 namespace tomobatch {
 

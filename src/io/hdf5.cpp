@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "core/error.hpp"
-#include "io/claim.hpp"
+#include "files/claim.hpp"
 
 namespace tomobatch::h5 {
 namespace {

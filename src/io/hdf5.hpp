@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 /// A thin, checked layer over HDF5's C interface, for this folder alone.
 namespace tomobatch::h5 {

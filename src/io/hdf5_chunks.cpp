@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "files/interrupt.hpp"
 #include "io/input_file.hpp"
-#include "io/interrupt.hpp"
 
 namespace tomobatch::h5 {
 namespace {

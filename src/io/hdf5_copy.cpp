@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "core/error.hpp"
-#include "io/byte_source.hpp"
-#include "io/interrupt.hpp"
+#include "files/byte_source.hpp"
+#include "files/interrupt.hpp"
 
 namespace tomobatch::h5 {
 namespace {

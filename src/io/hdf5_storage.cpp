@@ -10,9 +10,9 @@
 
 #include "core/error.hpp"
 #include "core/portable.hpp"
+#include "files/interrupt.hpp"
 #include "io/hdf5_chunks.hpp"
 #include "io/hdf5_selection.hpp"
-#include "io/interrupt.hpp"
 
 namespace tomobatch::h5 {
 namespace {

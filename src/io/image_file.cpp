@@ -8,7 +8,7 @@
 #include "backend/slabs.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 #include "io/nifti.hpp"
 #include "io/tiff.hpp"
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "files/stored_array.hpp"
 #include "geometry/view.hpp"
 #include "io/deflate.hpp"
-#include "io/stored_array.hpp"
 
 namespace tomobatch {
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <set>
 
+#include "files/interrupt.hpp"
 #include "io/hdf5.hpp"
 #include "io/hdf5_copy.hpp"
-#include "io/interrupt.hpp"
 #include "io/result_file.hpp"
 
 namespace tomobatch {

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "io/fingerprint.hpp"
 #include "io/hdf5_input.hpp"
 #include "io/nifti.hpp"
 #include "io/tiff.hpp"
@@ -59,28 +60,6 @@ InputFile open_input(const fs::path& name, Role role) {
   refuse_file(path, has_size(path, 1)
                         ? "it is not a NIfTI file, nor TIFF or HDF5. Convert it, or leave it out of the pattern"
                         : "the file is empty");
-}
-
-Layout InputFile::layout(Domain domain, AxisOrder order) const {
-  const auto [columns, lines, slices] = order.to_slab(array.sizes);
-  Layout result{.domain = domain,
-                .extent = {columns, lines, slices},
-                .pixel = array.pixel,
-                .axes = order,
-                .affine = affine,
-                .micrometres = micrometres,
-                .space = space,
-                .steps = steps};
-  if (shape.size() > 3) result.outer.assign(shape.begin() + 3, shape.end());
-  const std::array<int, 3> from = result.result_axes().to_file(order.to_slab(std::array{0, 1, 2}));
-  for (int axis = 0; axis < 3; ++axis) {
-    result.spacing[axis] = spacing[from[axis]];
-    for (int row = 0; row < 3; ++row) {
-      result.affine[row][axis] = affine[row][from[axis]];
-      if (space && space->qform) (*result.space->qform)[row][axis] = (*space->qform)[row][from[axis]];
-    }
-  }
-  return result;
 }
 
 void InputFile::mirror(int axis) {

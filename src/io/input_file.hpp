@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "io/stored_array.hpp"
+#include "files/stored_array.hpp"
 #include "io/stored_map.hpp"
 
 namespace tomobatch {
@@ -70,6 +70,29 @@ struct InputFile {
   /// Each file that anything of it is read from, itself first.
   std::vector<fs::path> all_files() const;
 };
+
+// Inline, since the library has stages but no formats.
+inline Layout InputFile::layout(Domain domain, AxisOrder order) const {
+  const auto [columns, lines, slices] = order.to_slab(array.sizes);
+  Layout result{.domain = domain,
+                .extent = {columns, lines, slices},
+                .pixel = array.pixel,
+                .axes = order,
+                .affine = affine,
+                .micrometres = micrometres,
+                .space = space,
+                .steps = steps};
+  if (shape.size() > 3) result.outer.assign(shape.begin() + 3, shape.end());
+  const std::array<int, 3> from = result.result_axes().to_file(order.to_slab(std::array{0, 1, 2}));
+  for (int axis = 0; axis < 3; ++axis) {
+    result.spacing[axis] = spacing[from[axis]];
+    for (int row = 0; row < 3; ++row) {
+      result.affine[row][axis] = affine[row][from[axis]];
+      if (space && space->qform) (*result.space->qform)[row][axis] = (*space->qform)[row][from[axis]];
+    }
+  }
+  return result;
+}
 
 /// Reads and checks a header; the content tells the format. `name` may end in ::/inner/path. Throws ItemError.
 InputFile open_input(const fs::path& name, Role role = Role::data);

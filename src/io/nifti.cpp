@@ -14,6 +14,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "io/inflate.hpp"
 
 namespace tomobatch {
 namespace {
@@ -255,6 +256,7 @@ InputFile open_nifti(const fs::path& path) {
   // An .img has no header, so its voxels could look like gzip.
   file.array.compressed =
       file.array.path == file.path ? source->is_compressed() : extension_of(file.array.path).ends_with(".gz");
+  file.array.inflate = open_bytes;
   check_file_size(file.array);
   if (file.array.compressed) file.format += ", gzip";
   if (file.array.path != file.path) file.members = {file.array.path};

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 namespace tomobatch {
 

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/error.hpp"
+#include "io/fingerprint.hpp"
 
 namespace tomobatch {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/extent.hpp"
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 namespace tomobatch {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <optional>
 
+#include "files/stored_array.hpp"
 #include "io/deflate.hpp"
-#include "io/stored_array.hpp"
 
 // A result is laid out whole before any work, and ranks then write their slabs at known offsets, past the HDF5
 // library. Its structure never changes while it holds finished work, since a kill during such a change can make all

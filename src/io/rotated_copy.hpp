@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/stored_array.hpp"
+#include "files/stored_array.hpp"
 
 // Where slices run along a file's fastest axis, each slab has a part in every line of the file, and so reads all of it.
 // Slabs then take a copy whose axes are j, k, i.

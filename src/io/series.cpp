@@ -6,8 +6,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "files/interrupt.hpp"
 #include "io/file_pattern.hpp"
-#include "io/interrupt.hpp"
 #include "io/series_order.hpp"
 
 namespace tomobatch {

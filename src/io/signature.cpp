@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "io/byte_source.hpp"
+#include "files/byte_source.hpp"
+#include "io/fingerprint.hpp"
+#include "io/inflate.hpp"
 
 namespace tomobatch {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 namespace tomobatch {
 

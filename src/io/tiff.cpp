@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 #include "io/tiff_description.hpp"
 #include "io/tiff_pages.hpp"
 

@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "files/interrupt.hpp"
 #include "io/input_file.hpp"
-#include "io/interrupt.hpp"
 
 namespace tomobatch::tiff {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <tiffio.h>
 
-#include "io/stored_array.hpp"
+#include "files/stored_array.hpp"
 
 // libtiff's files and pages, for this folder alone.
 namespace tomobatch::tiff {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/value.hpp"
-#include "io/file.hpp"
+#include "files/file.hpp"
 
 namespace tomobatch {
 

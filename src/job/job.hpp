@@ -8,7 +8,7 @@
 #include "io/table_file.hpp"
 #include "job/sweep.hpp"
 #include "job/templates.hpp"
-#include "stages/stage.hpp"
+#include "stages/common/stage.hpp"
 
 namespace tomobatch {
 

@@ -4,7 +4,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "job/geometry_reader.hpp"
+#include "geometry/scan_keys.hpp"
+#include "io/angle_file.hpp"
 #include "job/overrides.hpp"
 #include "stages/registry.hpp"
 
@@ -70,7 +71,17 @@ class JobReader {
       if (job_.own_files.empty()) return mistakes_.add(where, field, message);
       job_.problems.push_back(fmt::format("{}: {}: {}", where, field, message));
     };
-    job_.scan = read_geometry(job_.geometry, {job_.folder, own_file_, job_.files_read, report}, mistakes_);
+    const auto numbers_of = [&](const NumberFile& file) {
+      std::ranges::copy(file.files, std::back_inserter(job_.files_read));
+      return file.numbers;
+    };
+    const auto angles_in = [&](const fs::path& path, AngleSpec& angles) {
+      const NumberFile file = read_angles(path);
+      angles.listed = numbers_of(file);
+      if (file.were_radians) angles.unit = AngleSpec::Unit::stated;
+    };
+    const auto vectors_in = [&](const fs::path& path) { return numbers_of(read_rows(path, 12)); };
+    job_.scan = read_geometry(job_.geometry, {job_.folder, own_file_, angles_in, vectors_in, report}, mistakes_);
   }
 
   void read_input() {

@@ -5,7 +5,8 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "io/file.hpp"
+#include "files/file.hpp"
+#include "io/fingerprint.hpp"
 #include "job/overrides.hpp"
 
 namespace tomobatch {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 
 namespace tomobatch {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/stored_array.hpp"
+#include "files/stored_array.hpp"
 
 namespace tomobatch {
 

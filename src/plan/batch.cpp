@@ -8,7 +8,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
+#include "io/fingerprint.hpp"
 #include "plan/input_guard.hpp"
 #include "plan/plain_copy.hpp"
 #include "plan/pools.hpp"

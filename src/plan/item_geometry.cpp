@@ -8,7 +8,7 @@
 #include <numbers>
 
 #include "core/error.hpp"
-#include "job/geometry_reader.hpp"
+#include "geometry/scan_keys.hpp"
 
 namespace tomobatch {
 namespace {

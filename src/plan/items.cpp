@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/file_pattern.hpp"
+#include "io/fingerprint.hpp"
 #include "io/index_file.hpp"
 #include "io/signature.hpp"
 #include "plan/output_paths.hpp"

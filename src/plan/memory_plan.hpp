@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plan/item_plan.hpp"
-#include "stages/splittable.hpp"
+#include "stages/common/splittable.hpp"
 
 namespace tomobatch {
 

@@ -1,5 +1,6 @@
 #include "plan/opened_inputs.hpp"
 
+#include "io/fingerprint.hpp"
 #include "io/series.hpp"
 #include "io/signature.hpp"
 #include "plan/output_paths.hpp"

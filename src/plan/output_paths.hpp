@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/fingerprint.hpp"
 #include "plan/item_plan.hpp"
 #include "plan/items.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stages/stage.hpp"
+#include "stages/common/stage.hpp"
 
 namespace tomobatch {
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "io/fingerprint.hpp"
 #include "plan/recipe.hpp"
 
 namespace tomobatch {

@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "core/text.hpp"
+#include "io/fingerprint.hpp"
 #include "io/yaml.hpp"
 
 namespace tomobatch {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
+#include "io/fingerprint.hpp"
 #include "io/series.hpp"
 #include "plan/recipe.hpp"
 

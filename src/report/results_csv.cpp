@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "io/csv.hpp"
+#include "io/fingerprint.hpp"
 
 namespace tomobatch {
 namespace {

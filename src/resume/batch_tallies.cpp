@@ -1,5 +1,6 @@
 #include "resume/batch_tallies.hpp"
 
+#include "io/fingerprint.hpp"
 #include "io/serialization.hpp"
 
 namespace tomobatch {

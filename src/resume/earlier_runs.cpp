@@ -6,7 +6,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
+#include "io/checkpoints.hpp"
 #include "plan/recipe.hpp"
 #include "resume/batch_tallies.hpp"
 #include "resume/journal.hpp"

@@ -1,5 +1,6 @@
 #include "resume/journal.hpp"
 
+#include "io/fingerprint.hpp"
 #include "io/serialization.hpp"
 
 namespace tomobatch {

@@ -8,8 +8,8 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "core/stopwatch.hpp"
-#include "io/claim.hpp"
-#include "io/interrupt.hpp"
+#include "files/claim.hpp"
+#include "files/interrupt.hpp"
 
 namespace tomobatch {
 namespace {

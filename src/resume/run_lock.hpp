@@ -1,12 +1,12 @@
 #pragma once
 
-#include "io/file.hpp"
+#include "files/file.hpp"
 #include "plan/output_paths.hpp"
 
 namespace tomobatch {
 
 /// Keeps a second run out of an output directory. The kernel holds the lock, so it cannot outlive its process.
-/// It makes the claim of io/claim.hpp.
+/// It makes the claim of files/claim.hpp.
 class RunLock {
  public:
   /// For rank 0. Waits a moment for the ranks of a run that was just killed, and then throws ResourceError.

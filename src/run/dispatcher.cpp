@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/log.hpp"
-#include "io/claim.hpp"
-#include "io/interrupt.hpp"
+#include "files/claim.hpp"
+#include "files/interrupt.hpp"
 #include "io/serialization.hpp"
 #include "resume/run_lock.hpp"
 #include "run/progress.hpp"

@@ -1,6 +1,7 @@
 #include "run/item_exports.hpp"
 
 #include "core/error.hpp"
+#include "io/inflate.hpp"
 
 namespace tomobatch {
 namespace {
@@ -45,6 +46,7 @@ InputFile values_of(const ImageFile& image, const PathOf& path_of) {
   InputFile file{.shape = layout.shape(), .array = image.array(path_of(0)), .spacing = layout.spacing};
   StoredArray& array = file.array;
   array.compressed = image.format == ImageFile::Format::nifti_gzip;
+  array.inflate = open_bytes;
   if (image.format != ImageFile::Format::tiff_slices) return file;
   array.open_values = [each = array, path_of] { return std::make_unique<JoinedBytes>(each, path_of); };
   array.offset = 0;

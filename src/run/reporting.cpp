@@ -2,8 +2,9 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "files/interrupt.hpp"
+#include "io/fingerprint.hpp"
 #include "io/hdf5_input.hpp"
-#include "io/interrupt.hpp"
 #include "io/serialization.hpp"
 #include "report/html.hpp"
 #include "report/panel.hpp"

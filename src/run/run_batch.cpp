@@ -6,7 +6,7 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 #include "resume/earlier_runs.hpp"
 #include "resume/run_lock.hpp"
 #include "run/dispatcher.hpp"

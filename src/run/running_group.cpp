@@ -5,6 +5,7 @@
 #include "algorithms/regridding.hpp"
 #include "backend/slabs.hpp"
 #include "core/error.hpp"
+#include "io/checkpoints.hpp"
 #include "plan/plain_copy.hpp"
 
 namespace tomobatch {
@@ -121,8 +122,11 @@ void RunningGroup::brief(const OutputPaths& paths, const ItemPlan& plan, const A
     if (plan.passes[pass].end_stage == stage && plan.passes[pass].gathers)
       piece.tallies.push_back(assignment.tallies[pass]);
   }
-  if (plan.stages[stage]->traits().flow == Stage::Flow::whole)
-    piece.checkpoints = {paths.checkpoints(assignment.item, piece.volume, stage), plan.recipe};
+  if (plan.stages[stage]->traits().flow != Stage::Flow::whole) return;
+  const CheckpointPlace place{paths.checkpoints(assignment.item, piece.volume, stage), plan.recipe};
+  piece.open_checkpoints = [place](Device& device, Team& team) {
+    return std::make_unique<Checkpoints>(device, team, place);
+  };
 }
 
 void RunningGroup::brief(int stage) {

@@ -4,7 +4,8 @@
 
 #include "core/error.hpp"
 #include "core/stopwatch.hpp"
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
+#include "io/fingerprint.hpp"
 #include "plan/plain_copy.hpp"
 #include "plan/recipe.hpp"
 #include "run/item_files.hpp"

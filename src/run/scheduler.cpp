@@ -1,6 +1,7 @@
 #include "run/scheduler.hpp"
 
 #include "core/error.hpp"
+#include "io/fingerprint.hpp"
 #include "report/panel.hpp"
 #include "resume/earlier_runs.hpp"
 

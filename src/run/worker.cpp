@@ -1,6 +1,6 @@
 #include "run/worker.hpp"
 
-#include "io/interrupt.hpp"
+#include "files/interrupt.hpp"
 
 namespace tomobatch {
 

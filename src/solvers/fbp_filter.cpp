@@ -84,4 +84,25 @@ std::size_t FbpFilter::working_bytes(Extent measured, int pad) {
   return Extent{measured.columns + Index{2} * pad, measured.lines, std::min(measured.slices, kRowsAtOnce)}.bytes();
 }
 
+FbpFilter::Transposed::Transposed(Device& device, const Scan& scan, Filter filter, int pad)
+    : filter_(device, scan, filter, pad), plan_(filter_.plan_.outputs, filter_.plan_.inputs) {
+  const auto shift = static_cast<double>(shadow_of_grid(scan).first + pad);
+  spectra_ = device.upload<fourier::Complex<float>>(
+      plan_.spectra([&](int distance) { return filter_at(filter, shift - distance); }));
+}
+
+void FbpFilter::Transposed::apply(const SlabView& filtered, const SlabView& measured) const {
+  Device& device = filter_.device_;
+  const Extent all = filtered.extent;
+  if (filter_.widened_views_)
+    device.apply(filtered, ops::WeighByCosine{{nullptr, filter_.widened_views_.get(), filter_.voxel_, 0}});
+  const Slab room = device.make_slab({plan_.outputs, all.lines, std::min(all.slices, kRowsAtOnce)});
+  for (const Range rows : cut({0, all.slices}, kRowsAtOnce)) {
+    const SlabView continued = room.slices({0, rows.count});
+    device.convolve({plan_, spectra_.get(), filtered.slices(rows), continued});
+    const ops::ScanLines places{nullptr, filter_.views_.get(), filter_.voxel_, rows.first};
+    device.apply(measured.slices(rows), ops::FoldLines{continued, places, filter_.weights_.get(), filter_.pad_});
+  }
+}
+
 }  // namespace tomobatch

@@ -9,6 +9,8 @@ enum class Filter { ramp, shepp_logan, cosine, hamming, hann };
 /// The first half of filtered back projection: it weighs the lines of a scan and convolves them.
 class FbpFilter {
  public:
+  class Transposed;
+
   /// Each line is first continued by `pad` columns.
   FbpFilter(Device& device, const Scan& scan, Filter filter, int pad);
 
@@ -35,6 +37,19 @@ class FbpFilter {
   Buffer<fourier::Complex<float>> spectra_;
   Buffer<ConeView> views_;
   Buffer<ConeView> widened_views_;
+};
+
+class FbpFilter::Transposed {
+ public:
+  Transposed(Device& device, const Scan& scan, Filter filter, int pad);
+
+  /// Both have all lines of their rows, from the first on. `filtered` is overwritten.
+  void apply(const SlabView& filtered, const SlabView& measured) const;
+
+ private:
+  FbpFilter filter_;
+  ConvolutionPlan plan_;
+  Buffer<fourier::Complex<float>> spectra_;
 };
 
 }  // namespace tomobatch

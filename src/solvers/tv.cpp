@@ -9,13 +9,11 @@ void solve_tv(Operator& system_matrix, const TvShape& shape, int iterations, con
   Convergence convergence(system_matrix.device(), 0, iteration.measured());
 
   std::vector<double> numbers = magnitudes_of(system_matrix, problem, iteration.measured());
-  numbers.push_back(weight.value);
-  for (const TvWeight::Trial& trial : weight.trials) numbers.insert(numbers.end(), {trial.weight, trial.miss});
+  std::ranges::copy(weight.numbers(), std::back_inserter(numbers));
   const SolverState state{iteration.arrays(), convergence.norms(), numbers};
   observer.begin(state);
   convergence.replay();
-  weight = {numbers[systems]};
-  for (std::size_t i = systems + 1; i < numbers.size(); i += 2) weight.trials.push_back({numbers[i], numbers[i + 1]});
+  weight = TvWeight::of(std::span(numbers).subspan(systems));
 
   iteration.open(std::span(numbers).first(systems));
   iteration.set_weight(weight.value);

@@ -15,6 +15,18 @@ struct TvWeight {
   double value = 0;
   std::vector<Trial> trials;  // by rising weight; none if the value was given
 
+  /// To store or to send it.
+  std::vector<double> numbers() const {
+    std::vector<double> all{value};
+    for (const Trial& trial : trials) all.insert(all.end(), {trial.weight, trial.miss});
+    return all;
+  }
+  static TvWeight of(std::span<const double> numbers) {
+    TvWeight weight{numbers[0]};
+    for (std::size_t i = 1; i < numbers.size(); i += 2) weight.trials.push_back({numbers[i], numbers[i + 1]});
+    return weight;
+  }
+
   void scale(double factor) {
     value *= factor;
     for (Trial& trial : trials) trial.weight *= factor;

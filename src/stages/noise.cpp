@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "backend/slabs.hpp"
+#include "io/fingerprint.hpp"
 #include "stages/registry.hpp"
 
 namespace tomobatch {

@@ -1,5 +1,5 @@
 #include "algorithms/spread.hpp"
-#include "stages/counting.hpp"
+#include "stages/common/counting.hpp"
 #include "stages/registry.hpp"
 
 namespace tomobatch {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "algorithms/exposure.hpp"
-#include "stages/stage.hpp"
+#include "stages/common/stage.hpp"
 
 namespace tomobatch {
 

@@ -1,4 +1,4 @@
-#include "stages/counting.hpp"
+#include "stages/common/counting.hpp"
 #include "stages/registry.hpp"
 
 namespace tomobatch {

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 
 import jsonschema
@@ -30,6 +31,21 @@ def test_the_package_runs_the_main_job(tmp_path):
     assert "cuda" not in needs
     finish(["dpkg-deb", "--extract", package, tmp_path / "root"])
     run_the_main_job(tmp_path / "root/usr", tmp_path / "work")
+
+
+def test_the_manuals_program_builds_against_the_installed_library(tmp_path):
+    finish(["cmake", "--install", BUILD, "--prefix", tmp_path / "first"])
+    prefix = (tmp_path / "first").rename(tmp_path / "moved")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL))
+    (tmp_path / "main.cpp").write_text(blocks["cpp"])
+    start = "cmake_minimum_required(VERSION 3.22)\nproject(example CXX)\nadd_executable(program main.cpp)\n"
+    (tmp_path / "CMakeLists.txt").write_text(start + blocks["cmake"])
+    finish(["cmake", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"], cwd=tmp_path)
+    finish(["cmake", "--build", "build"], cwd=tmp_path)
+    assert finish([tmp_path / "build/program"]) == "1.0 inside and 0.0 outside, after 200 iterations\n"
+    assert not re.search("libmpi|hdf5|yaml|cuda", finish(["ldd", tmp_path / "build/program"]))
+    shown = finish(["nm", "--dynamic", "--demangle", "--defined-only", *prefix.glob("lib*/libtomobatch.so")])
+    assert set(re.findall(r" T tomobatch::(\w+)", shown)) == {"RayTransform", "equalize"}
 
 
 @pytest.mark.slow

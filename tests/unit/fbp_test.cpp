@@ -1,6 +1,7 @@
 // The two halves of filtered back projection, against docs/geometry.md in double.
 #include "backend_fixture.hpp"
 #include "scans.hpp"
+#include "solvers/fbp_transpose.hpp"
 
 namespace tomobatch::testing {
 namespace {
@@ -100,6 +101,52 @@ INSTANTIATE_TEST_SUITE_P(, InterpolationTest,
                          ::testing::Values(Backend::cpu, Backend::gpu, Backend::gpu_warps, Backend::gpu_small_shared,
                                            Backend::gpu_float32, Backend::gpu_untiled),
                          backend_name);
+
+class FbpTransposeTest : public OnEachBackend {
+ protected:
+  /// <B p, x> = <p, B' x>, for values with signs.
+  void expect_transpose(const Scan& scan, Index systems) {
+    const FbpSetup setup{scan, Filter::hamming, 3};
+    const Extent rays = scan.ray_extent(systems);
+    const Extent grid = scan.volume_extent(systems);
+    const std::vector<Vector> p = random_slices(rays, -1, 1);
+    const std::vector<Vector> x = random_slices(grid, -1, 1);
+    const Slab image = device().make_slab(grid, Field::uniform(0));
+    Fbp(device(), setup).add(upload(p, rays), {0, rays.slices}, image, {0, grid.slices});
+    const Slab gradient = device().make_slab(rays, Field::uniform(NAN));
+    FbpTranspose(device(), setup).apply(upload(x, grid), gradient);
+
+    const auto dot = [](const std::vector<Vector>& a, const std::vector<Vector>& b) {
+      double sum = 0;
+      for (std::size_t i = 0; i < a.size(); ++i) sum = std::inner_product(a[i].begin(), a[i].end(), b[i].begin(), sum);
+      return sum;
+    };
+    const std::vector<Vector> made = download(image);
+    EXPECT_NEAR(dot(made, x), dot(p, download(gradient)), 3e-4 * std::sqrt(dot(made, made)));
+  }
+};
+
+TEST_P(FbpTransposeTest, HoldsInAPlane) {
+  for (const auto& [name, scan] : awkward_scans()) {
+    SCOPED_TRACE(name);
+    expect_transpose(scan, 2);
+  }
+  expect_transpose(standard_scan(9, 7), 70);
+}
+
+TEST_P(FbpTransposeTest, HoldsForAConeInLayersAndWithout) {
+  for (const int side : {64, 12}) {
+    Scan scan = standard_scan(side, 2 * side);
+    scan.beam = Beam::cone;
+    scan.source_to_axis = scan.source_to_detector = 3 * side;
+    scan.rows = 37, scan.nz = 33, scan.center_row = 17.3;
+    scan.row_window = {0, scan.rows}, scan.slice_window = {0, scan.nz};
+    EXPECT_EQ(plan_layers(FbpFilter::widened(scan), 1).has_value(), side == 64);
+    expect_transpose(scan, 1);
+  }
+}
+
+ON_EACH_DEVICE(FbpTransposeTest);
 
 }  // namespace
 }  // namespace tomobatch::testing

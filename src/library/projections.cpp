@@ -1,0 +1,88 @@
+#include "library/projections.hpp"
+
+#include "algorithms/lean.hpp"
+#include "backend/slabs.hpp"
+#include "library/tensors.hpp"
+#include "solvers/sirt_weights.hpp"
+#include "stages/solving/reconstruction.hpp"
+
+namespace tomobatch {
+
+Projections::Projections(Device& device, const GivenScan& scan)
+    : device_(device),
+      given_(scan),
+      scan_(scan.fixed_scan()),
+      precision_(precision_to_project(scan_, scan.precision())) {}
+
+void Projections::for_stacks(const SlabView& voxels, const SlabView& rays, Domain input, const Project& project) {
+  const Index systems = scan_.systems_in(voxels.extent.slices);
+  const bool is_one_slice = systems == 1 && !scan_.couples_slices();
+  std::unique_ptr<Projector>& projector = projectors_[is_one_slice ? 1 : 0];
+  if (!projector) projector = device_.make_projector({scan_, 1, precision_, is_one_slice});
+
+  const bool has_halves = device_.kind() == DeviceKind::gpu && precision_ == Precision::mixed;
+  for (const Range stack : stacks(*projector, systems)) {
+    const SlabView own_voxels = voxels.slices(scan_.slices_of(stack));
+    const SlabView own_rays = rays.slices(scan_.rows_of(stack));
+    const auto [from, to] = input == Domain::volume ? std::pair(own_voxels, own_rays) : std::pair(own_rays, own_voxels);
+    const std::vector<Summary> ranges =
+        has_halves ? summarize_systems(device_, from, stack.count) : std::vector<Summary>();
+    std::vector<float> magnitudes(stack.count, 1);
+    std::ranges::transform(ranges, magnitudes.begin(),
+                           [&](const Summary& range) { return mask_magnitude(scan_) * range.magnitude(); });
+    project(*projector->open(magnitudes), own_voxels, own_rays);
+    // Halves would hide an overflow.
+    for (Index system = 0; system < std::ssize(ranges); ++system) {
+      if (ranges[system].count < from.extent.voxels() / stack.count)
+        device_.apply(to.slices(even_share(to.extent.slices, system, stack.count)), ops::Assign{Field::uniform(NAN)});
+    }
+  }
+}
+
+void Projections::turn(const ConstTensor& scans, const SlabView& from, const SlabView& to, int rolls,
+                       bool is_transposed) const {
+  const Index rows = rows_in(scans.shape);
+  const ScanSpec& spec = given_.spec();
+  const Axis axis{scan_.center, spec.center_row.value_or(0.5 * static_cast<double>(rows - 1)),
+                  rolls * spec.roll * std::numbers::pi / 180};
+  for (const Range own : cut({0, from.extent.slices}, rows)) {
+    const ops::TurnFrames frames = turn_about(axis, spec.pixel_aspect(given_.layout(rows)), from.slices(own), 0, 0);
+    device_.apply(to.slices(own), is_transposed ? ops::Any(ops::SpreadTurnedFrames{frames}) : frames);
+  }
+}
+
+void Projections::forward(const ConstTensor& volume, const Tensor& scan) {
+  const SlabView result = slab_of(scan);
+  const Slab upright = given_.spec().leans() ? device_.make_slab(result.extent) : Slab();
+  for_stacks(slab_of(volume), upright ? upright : result, Domain::volume,
+             [](Projection& projection, const SlabView& voxels, const SlabView& rays) {
+               projection.load_volume(voxels.field(), Field::uniform(1));
+               projection.forward(0, {.integrals = rays.values});
+             });
+  if (upright) turn(scan, upright, result, -1, false);
+}
+
+void Projections::transposed(const ConstTensor& scan, const Tensor& volume) {
+  const SlabView given = slab_of(scan);
+  const Slab upright = given_.spec().leans() ? device_.make_slab(given.extent) : Slab();
+  if (upright) turn(scan, given, upright, -1, true);
+  for_stacks(slab_of(volume), upright ? upright : given, Domain::projections,
+             [&](Projection& projection, const SlabView& voxels, const SlabView& rays) {
+               device_.clear(voxels);
+               projection.load_rays(0, rays.field(), Field::uniform(0));
+               projection.backward(0, {.volume = voxels.values});
+             });
+}
+
+void Projections::fbp_transposed(Filter filter, int pad, const ConstTensor& volume, const Tensor& scan) {
+  if (const FbpSetup setup{scan_, filter, pad}; !fbp_ || fbp_->setup() != setup) fbp_.emplace(device_, setup);
+  const SlabView voxels = slab_of(volume);
+  const SlabView result = slab_of(scan);
+  const Slab upright = given_.spec().leans() ? device_.make_slab(result.extent) : Slab();
+  const Index systems = scan_.systems_in(voxels.extent.slices);
+  for (const Range own : cut({0, systems}, scan_.couples_slices() ? 1 : systems))
+    fbp_->apply(voxels.slices(scan_.slices_of(own)), (upright ? upright : result).slices(scan_.rows_of(own)));
+  if (upright) turn(scan, upright, result, 1, true);
+}
+
+}  // namespace tomobatch
