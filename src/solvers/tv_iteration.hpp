@@ -1,5 +1,6 @@
 #pragma once
 
+#include "solvers/curvature.hpp"
 #include "solvers/sirt.hpp"
 
 namespace tomobatch {
@@ -27,7 +28,7 @@ class TvIteration {
   /// Before any of the following; see Operator::open.
   void open(std::span<const double> magnitudes);
   /// The weight at which TV would move a system's voxels by about their own size in one step.
-  double unit_weight(Index system) const { return curvature_ * measured_[system].magnitude() / width_; }
+  double unit_weight(Index system) const { return curvature_.largest_sum * measured_[system].magnitude() / width_; }
   void set_weight(double weight) { weight_ = weight; }
 
   /// The steps get longer with the count of `earlier` ones, and shorter again as `progress` nears 1. Returns each
@@ -38,6 +39,7 @@ class TvIteration {
   void project(const Array& rays);
 
  private:
+  double step_length() const;
   Buffer<float> least_shares(double progress) const;
   void lower_volume(const ops::FollowShare& share) const;
   void raise_dual(const ops::FollowShare& share) const;
@@ -55,8 +57,8 @@ class TvIteration {
   Array dual_x_;
   Array dual_y_;
   Array dual_z_;
+  Curvature curvature_;
   std::unique_ptr<ArrayProjection> projection_;
-  double curvature_ = 0;  // bounds the eigenvalues of A' A
   double largest_magnitude_ = 0;
   double weight_ = 0;
 };
