@@ -1,0 +1,165 @@
+"""The solvers and equalize. A test holds each table of types to the stage's keys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict, Unpack, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._arrays import Array, is_tensor
+from ._options import documented, given_options, require_known
+from ._projector import Precision, Projector, apply, is_followed
+from ._scan import Callback, Scan
+
+PRECISION = "As for the projector, whose own is the default"
+
+
+@dataclass
+class Records:
+    """What a job's result would hold beside the image. A solver fills the one that it is given."""
+
+    residuals: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))
+    """The norm before each iteration and after the last, for each slice, or each volume that is solved as one."""
+    centers: list[float] = field(default_factory=list)
+    """Like the rest, one for each volume, or one for all where they are solved together."""
+    rolls: list[float] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+
+
+class Padded(TypedDict, total=False):
+    pad: int
+    precision: Precision
+
+
+class Fbp(Padded, total=False):
+    filter: Literal["ramp", "shepp-logan", "cosine", "hamming", "hann"]
+
+
+class Cgls(Padded, total=False):
+    iterations: int
+
+
+class Bounded(Cgls, total=False):
+    min: ArrayLike | None
+    max: ArrayLike | None
+    volume_mask: ArrayLike | None
+    sinogram_mask: ArrayLike | None
+    initial: ArrayLike | Literal["fbp"] | None
+
+
+class Sirt(Bounded, total=False):
+    relaxation: float
+    tolerance: float | None
+    supersampling: int
+    subsets: int
+    momentum: bool
+    blend: bool
+
+
+class Tv(Bounded, total=False):
+    weight: float | Literal["auto"]
+    scope: Literal["volume", "slice"]
+
+
+class Equalize(TypedDict, total=False):
+    method: Literal["global", "classic", "adaptive", "match", "landmarks"]
+    bins: int
+    scope: Literal["volume", "slice", "batch"]
+    mask: ArrayLike | Literal["nonzero"] | None
+    percentiles: Sequence[float] | None
+    clip_limit: float
+    tile: int | Sequence[int] | None
+    reference: ArrayLike | None
+    reference_mask: ArrayLike | Literal["nonzero"] | None
+
+
+def scan_of(projector: Projector) -> Scan:
+    if not isinstance(projector, Projector):
+        raise TypeError(f"expected a tomobatch.Projector first, but found {type(projector).__name__}")
+    return projector._scan
+
+
+def run(
+    scan: Scan,
+    name: str,
+    values: Array,
+    keywords: Mapping[str, Any],
+    callback: Callback | None,
+    records: Records | None,
+) -> Array:
+    result, made = scan.run(name, values, given_options(name, keywords), callback)
+    if records is not None:
+        records.residuals = np.array(made.residuals) if made.residuals else Records().residuals
+        records.centers, records.rolls, records.weights = made.centers, made.rolls, made.weights
+    if is_tensor(values):
+        from ._torch import without_gradient
+
+        result = without_gradient(name, result, [values, *keywords.values()])
+    return cast(Array, result)
+
+
+@documented("fbp", precision=PRECISION)
+def fbp(
+    projector: Projector,
+    scan: Array,
+    *,
+    callback: Callback | None = None,
+    records: Records | None = None,
+    **options: Unpack[Fbp],
+) -> Array:
+    """PyTorch can differentiate it, and it then takes no `callback` or `records`."""
+    if not is_followed(scan):
+        return run(scan_of(projector), "fbp", scan, options, callback, records)
+    require_known("fbp", options)
+    if callback is not None or records is not None:
+        raise ValueError("fbp takes no callback or records while PyTorch follows it. Detach the scan")
+    return cast(Array, apply(scan_of(projector), "fbp", scan, options))
+
+
+@documented("sirt", precision=PRECISION)
+def sirt(
+    projector: Projector,
+    scan: Array,
+    *,
+    callback: Callback | None = None,
+    records: Records | None = None,
+    **options: Unpack[Sirt],
+) -> Array:
+    """`callback` is told the share that is done, and ends the solve if it raises."""
+    return run(scan_of(projector), "sirt", scan, options, callback, records)
+
+
+@documented("cgls", precision=PRECISION)
+def cgls(
+    projector: Projector,
+    scan: Array,
+    *,
+    callback: Callback | None = None,
+    records: Records | None = None,
+    **options: Unpack[Cgls],
+) -> Array:
+    """`callback` is told the share that is done, and ends the solve if it raises."""
+    return run(scan_of(projector), "cgls", scan, options, callback, records)
+
+
+@documented("tv", precision=PRECISION)
+def tv(
+    projector: Projector,
+    scan: Array,
+    *,
+    callback: Callback | None = None,
+    records: Records | None = None,
+    **options: Unpack[Tv],
+) -> Array:
+    """In parallel and fan beam the last of the leading axes is z, and its slices share one weight.
+
+    `callback` is told the share that is done, and ends the solve if it raises. `records` gets the weights.
+    """
+    return run(scan_of(projector), "tv", scan, options, callback, records)
+
+
+@documented("equalize")
+def equalize(image: Array, *, threads: int | None = None, **options: Unpack[Equalize]) -> Array:
+    """The last three axes are one volume, and any before them its batch. The axes i, j, k are the last, backwards."""
+    return run(Scan.of(None, threads), "equalize", image, options, None, None)
