@@ -23,7 +23,7 @@ struct Summary {
     squares += other.squares;
     count += other.count;
   }
-  float magnitude() const { return count == 0 ? 0 : at_least(-min, max); }
+  float magnitude() const { return count == 0 ? 0 : at_least(std::abs(min), std::abs(max)); }
 
   template <class Archive>
   void serialize(Archive& archive) {

@@ -97,6 +97,14 @@ def test_it_reaches_the_minimum_in_other_beams_and_on_oblong_voxels(both, beam):
     assert relative_error(both.data("scan"), expected) < 0.01
 
 
+@pytest.mark.parametrize("geometry", [SMALL, CIRCLE])
+def test_a_blank_scan_gives_a_blank_volume(both, geometry):
+    both.save("scan.nii", np.zeros((14, 4, geometry["angles"].get("count", 9)), "f4"))
+    both.job("scan.nii", [{"tv": {"weight": 0.1, "iterations": 3}}], geometry)
+    both.run()
+    assert not both.data("scan").any()
+
+
 def test_auto_is_near_the_best_weight_in_any_unit_and_is_reported(both):
     scan, truth = poor_scan()
     both.save("scan.nii", scan)
