@@ -7,14 +7,14 @@ namespace tomobatch {
 namespace {
 
 /// Of a step against the misfit's gradient, times the curvature. A longer one leaves the dual too little room.
-constexpr double kStep = 1.1;
+constexpr double kStep = 1.05;
 
 /// One over the product of the leader's and the dual's step. The method is stable while, for each pattern of voxels,
 /// its share of this and its share of the curvature add up to less than 4/3. Patterns that are smooth within slices
 /// have all the curvature, and others that of one or two views.
 double stiffness(const Scan& scan, const TvShape& shape) {
   constexpr double kRoom = 1.3;
-  constexpr double kFinest = 1.15;  // the most that the finest pattern takes of it
+  constexpr double kFinest = 1.2;  // the most that the finest pattern takes of it
   const double across = 4 + 4 / (scan.aspect * scan.aspect);
   const double along =
       (2 + 2 * std::cos(std::numbers::pi / static_cast<double>(shape.depth))) * shape.z_scale * shape.z_scale;
