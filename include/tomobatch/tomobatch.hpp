@@ -36,7 +36,7 @@ using Option = std::variant<bool, std::int64_t, double, std::string, std::vector
 using Options = std::map<std::string, Option>;
 
 struct Resources {
-  int gpu = -1;            // its CUDA index, or -1 for the CPU
+  int gpu = -1;            // its CUDA index, or -1 for the CPU; each call makes it the thread's current device
   void* stream = nullptr;  // a cudaStream_t, on which all of a GPU's work is queued
   int threads = 0;         // 0 takes all that the process may use
 };

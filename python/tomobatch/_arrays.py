@@ -8,6 +8,7 @@ import numpy as np
 
 Array = TypeVar("Array")
 Shape = tuple[int, ...]
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # as CUDA names them
 
 
 class Place(NamedTuple):
@@ -60,7 +61,9 @@ class CupyArrays(NumpyArrays):
         self.cupy = sys.modules["cupy"]
         self.gpu = like.device.id
         with self.current():
-            self.place = Place(self.gpu, self.cupy.cuda.get_current_stream().ptr)
+            stream = self.cupy.cuda.get_current_stream().ptr
+        # Solvers have a thread of their own, where that name means another stream. The legacy one orders both.
+        self.place = Place(self.gpu, LEGACY_STREAM if stream == PER_THREAD_STREAM else stream)
 
     def convert(self, values: Any) -> Any:
         own = values if is_from("cupy", "ndarray", values) else super().convert(values)

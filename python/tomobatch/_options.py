@@ -68,7 +68,7 @@ def documented(table: str, **helps: str) -> Callable[[Documented], Documented]:
     def decorate(target: Documented) -> Documented:
         first, _, rest = (target.__doc__ or "").partition("\n")
         parts = [
-            textwrap.fill(_core.summary(table), 100) if table in STAGES else "",
+            textwrap.fill(_core.summary(table), 100) if table not in ("geometry", "equalize") else "",
             f"{first}\n{textwrap.dedent(rest)}".strip(),
             "\n".join(["Keywords:", *(describe(key) for key in _core.keys(table) if key.name in TAKES_ARRAY[table])]),
         ]

@@ -1,6 +1,6 @@
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 from numpy.typing import ArrayLike
@@ -19,26 +19,17 @@ class Geometry(TypedDict, total=False):
     center: float | Literal["auto"] | None
     center_row: float | None
     roll: float | Literal["auto"]
-    pixel_size: float | Sequence[float] | None
+    pixel_size: ArrayLike | None
     source_to_axis: float | None
     source_to_detector: float | None
-    detector_size: int | Sequence[int] | None
-    volume_size: int | Sequence[int] | None
-    voxel_size: float | Sequence[float] | None
+    detector_size: ArrayLike | None
+    volume_size: ArrayLike | None
+    voxel_size: ArrayLike | None
     precision: Precision
 
 
-def is_followed(values: Any) -> bool:
-    """By autograd or by torch.compile."""
-    if not is_tensor(values):
-        return False
-    from . import _torch
-
-    return _torch.is_followed(values)
-
-
 def apply(scan: Scan, name: str, values: Any, options: Mapping[str, object]) -> Any:
-    if not is_followed(values):
+    if not is_tensor(values):
         return scan.run(name, values, options)[0]
     from . import _torch
 

@@ -3,10 +3,12 @@
 import json
 import os
 import queue
+import sys
+import threading
+import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
 import numpy as np
@@ -81,8 +83,16 @@ class Scan:
             records = run_stoppably(bench, arguments, callback) if name in STAGES else bench.run(*arguments, None)
         idle.append(bench)
         for warning in records.warnings:
-            warnings.warn(warning, stacklevel=4)
+            warnings.warn(warning, stacklevel=callers_level())
         return result, records
+
+
+def callers_level() -> int:
+    """For a warning: that of the first frame outside this package and PyTorch."""
+    packages = (
+        frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    return next((level for level, name in enumerate(packages, 1) if name not in ("tomobatch", "torch")), 1)
 
 
 def is_array(name: str, key: str, value: Any) -> bool:
@@ -92,6 +102,7 @@ def is_array(name: str, key: str, value: Any) -> bool:
 def fitted(arrays: NumpyArrays, key: str, values: Any, data: Shape) -> Any:
     """With the last axes of the data, over whose others the core repeats it."""
     own = arrays.convert(values)
+    data = (1, *data) if len(data) == 1 else data
     wanted = data[-max(2, own.ndim) :]
     if own.ndim > len(data) or any(
         size not in (1, full) for size, full in zip(own.shape[::-1], data[::-1], strict=False)
@@ -104,16 +115,26 @@ def run_stoppably(
     bench: _core.Bench, arguments: tuple[str, object, object, dict[str, object]], callback: Callback | None
 ) -> _core.Records:
     """Solves on another thread, so that this one is free for Ctrl-C and for the callback."""
-    shares: queue.SimpleQueue[float | None] = queue.SimpleQueue()
-    with ThreadPoolExecutor(1, "tomobatch") as pool:
+    events: queue.SimpleQueue[float | _core.Records | Exception] = queue.SimpleQueue()
+
+    def solve() -> None:
         try:
-            solve = pool.submit(bench.run, *arguments, None if callback is None else shares.put)
-            solve.add_done_callback(lambda _: shares.put(None))
-            for share in iter(shares.get, None):
-                assert callback is not None
-                assert share is not None
-                callback(share)
-        except BaseException:
-            bench.stop()
-            raise
-    return solve.result()
+            events.put(bench.run(*arguments, None if callback is None else events.put))
+        except Exception as error:
+            events.put(error.with_traceback(None))
+
+    thread = threading.Thread(target=solve, name="tomobatch")
+    try:
+        thread.start()
+        while not isinstance(event := events.get(), _core.Records):
+            if isinstance(event, Exception):
+                raise type(event)(*event.args)  # a copy, or this frame and its arrays would be in a cycle
+            if callback is not None:
+                callback(event)
+        return event
+    except BaseException:
+        bench.stop()
+        raise
+    finally:
+        if thread.is_alive():
+            thread.join()

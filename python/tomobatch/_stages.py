@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Array, is_tensor
 from ._options import documented, given_options, require_known
-from ._projector import Precision, Projector, apply, is_followed
+from ._projector import Precision, Projector, apply
 from ._scan import Callback, Scan
 
 PRECISION = "As for the projector, whose own is the default"
@@ -20,7 +20,8 @@ class Records:
     """What a job's result would hold beside the image. A solver fills the one that it is given."""
 
     residuals: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))
-    """The norm before each iteration and after the last, for each slice, or each volume that is solved as one."""
+    """The norm before each iteration and after the last, for each slice, or each volume that is solved as one.
+    It is NaN once `tolerance` has stopped one."""
     centers: list[float] = field(default_factory=list)
     """Like the rest, one for each volume, or one for all where they are solved together."""
     rolls: list[float] = field(default_factory=list)
@@ -88,15 +89,21 @@ def run(
     callback: Callback | None,
     records: Records | None,
 ) -> Array:
-    result, made = scan.run(name, values, given_options(name, keywords), callback)
-    if records is not None:
-        records.residuals = np.array(made.residuals) if made.residuals else Records().residuals
-        records.centers, records.rolls, records.weights = made.centers, made.rolls, made.weights
-    if is_tensor(values):
-        from ._torch import without_gradient
+    if not isinstance(records, Records | None):
+        raise TypeError(f"records: expected a tomobatch.Records, but found {type(records).__name__}")
 
-        result = without_gradient(name, result, [values, *keywords.values()])
-    return cast(Array, result)
+    def solve() -> Any:
+        result, made = scan.run(name, values, given_options(name, keywords), callback)
+        if records is not None:
+            records.residuals = np.array(made.residuals) if made.residuals else Records().residuals
+            records.centers, records.rolls, records.weights = made.centers, made.rolls, made.weights
+        return result
+
+    if not is_tensor(values):
+        return cast(Array, solve())
+    from ._torch import without_gradient
+
+    return cast(Array, without_gradient(name, solve, [values, *keywords.values()]))
 
 
 @documented("fbp", precision=PRECISION)
@@ -108,12 +115,10 @@ def fbp(
     records: Records | None = None,
     **options: Unpack[Fbp],
 ) -> Array:
-    """PyTorch can differentiate it, and it then takes no `callback` or `records`."""
-    if not is_followed(scan):
+    """PyTorch can differentiate it, unless it is given `callback` or `records`."""
+    if not is_tensor(scan) or callback is not None or records is not None:
         return run(scan_of(projector), "fbp", scan, options, callback, records)
     require_known("fbp", options)
-    if callback is not None or records is not None:
-        raise ValueError("fbp takes no callback or records while PyTorch follows it. Detach the scan")
     return cast(Array, apply(scan_of(projector), "fbp", scan, options))
 
 
@@ -152,14 +157,23 @@ def tv(
     records: Records | None = None,
     **options: Unpack[Tv],
 ) -> Array:
-    """In parallel and fan beam the last of the leading axes is z, and its slices share one weight.
+    """In parallel and fan beam the last of the leading axes is z. Its slices share a weight that is found, also with
+    `scope="slice"`; `scan[:, None]` gives each its own.
 
     `callback` is told the share that is done, and ends the solve if it raises. `records` gets the weights.
     """
     return run(scan_of(projector), "tv", scan, options, callback, records)
 
 
-@documented("equalize")
+@documented(
+    "equalize",
+    method="global, as scikit-image's equalize_hist, which is the default; classic, the 8-bit table; "
+    "adaptive, CLAHE; match, to the reference's histogram; or landmarks, Nyul and Udupa's "
+    "percentiles, learnt over the batch",
+)
 def equalize(image: Array, *, threads: int | None = None, **options: Unpack[Equalize]) -> Array:
-    """The last three axes are one volume, and any before them its batch. The axes i, j, k are the last, backwards."""
+    """Histogram equalization. NaN stays NaN.
+
+    The last three axes are one volume, as k, j, i, and any before them are its batch.
+    """
     return run(Scan.of(None, threads), "equalize", image, options, None, None)

@@ -1,6 +1,6 @@
 """The linear maps as one operator of PyTorch, which autograd and torch.compile know. Imported only for tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import torch
@@ -12,7 +12,7 @@ PAIRS = [("forward", "transposed"), ("fbp", "fbp_transposed")]
 TRANSPOSES = {**dict(PAIRS), **{second: first for first, second in PAIRS}}
 
 
-@torch.library.custom_op("tomobatch::linear_map", mutates_args=())
+@torch.library.custom_op("tomobatch::linear_map", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def linear_map(values: torch.Tensor, scan: str, name: str, options: str) -> torch.Tensor:
     pairs = dict(line.split("=", 1) for line in options.splitlines())
     result: torch.Tensor = Scan.from_text(scan).run(name, values, pairs)[0]
@@ -27,23 +27,48 @@ def keep_arguments(ctx: Any, inputs: tuple[torch.Tensor, str, str, str], output:
     ctx.arguments = inputs[1:]
 
 
-def apply_transpose(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
+def apply_transpose(
+    ctx: Any, gradient: torch.Tensor, by: Callable[..., Any] = linear_map
+) -> tuple[Any, None, None, None]:
     scan, name, options = ctx.arguments
-    return linear_map(gradient, scan, TRANSPOSES[name], options), None, None, None
+    return by(gradient, scan, TRANSPOSES[name], options), None, None, None
 
 
 linear_map.register_fake(shaped_result)
 linear_map.register_autograd(apply_transpose, setup_context=keep_arguments)
 
 
-def is_followed(values: torch.Tensor) -> bool:
-    return torch.compiler.is_compiling() or (values.requires_grad and torch.is_grad_enabled())
+class LinearMap(torch.autograd.Function):
+    """Outside torch.compile. An operator alone would drop a tangent in silence, and torch.func would refuse it."""
+
+    setup_context = staticmethod(keep_arguments)
+
+    @staticmethod
+    def forward(values: torch.Tensor, scan: str, name: str, options: str) -> Any:
+        return linear_map(values, scan, name, options)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+        return apply_transpose(ctx, gradients[0], LinearMap.apply)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> Any:
+        return LinearMap.apply(tangents[0], *ctx.arguments)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int, ...], *inputs: Any) -> tuple[torch.Tensor, int]:
+        values = inputs[0].movedim(axes[0], 0)
+        if values.ndim > 3:
+            return LinearMap.apply(values, *inputs[1:]), 0
+        # The axis of size 1 keeps a roll from taking the batch for the rows of one frame.
+        return LinearMap.apply(values[:, None], *inputs[1:])[:, 0], 0
 
 
 def apply(scan: Scan, name: str, values: torch.Tensor, options: Mapping[str, object]) -> torch.Tensor:
     scan.result_shape(name, values.shape)
     lines = "\n".join([f"{key}={value}" for key, value in options.items() if value is not None])
-    result: torch.Tensor = linear_map(real_tensor(values), scan.text, name, lines)
+    function = linear_map if torch.compiler.is_compiling() else LinearMap.apply
+    result: torch.Tensor = function(real_tensor(values), scan.text, name, lines)
     return result
 
 
@@ -58,9 +83,12 @@ class WithoutGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise RuntimeError(f"tomobatch.{ctx.stage} is not differentiable. Detach its input or its result")
+        when = " with a callback or records" if ctx.stage == "fbp" else ""
+        raise RuntimeError(f"tomobatch.{ctx.stage} is not differentiable{when}. Detach its input or its result")
+
+    jvp = backward
 
 
-def without_gradient(name: str, result: torch.Tensor, inputs: list[Any]) -> Any:
-    followed = [own for own in inputs if isinstance(own, torch.Tensor) and is_followed(own)]
-    return WithoutGradient.apply(name, result, *followed) if followed else result
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def without_gradient(name: str, solve: Callable[[], Any], inputs: list[Any]) -> Any:
+    return WithoutGradient.apply(name, solve(), *[own for own in inputs if isinstance(own, torch.Tensor)])

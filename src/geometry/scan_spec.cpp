@@ -27,9 +27,10 @@ std::string doubt_of_span(const std::vector<double>& degrees, AngleSpec::Unit un
     return "the data has a single angle. If the file is one sinogram, set input.axes: [column, angle, row]";
   if (span == 0) return fmt::format("all {} angles are equal, at {:g} degrees. {}", degrees.size(), least, kCheck);
   if (span < 7) {
-    const bool may_be_radians = span > 0.5 && (unit == Unit::degrees || unit == Unit::listed);
+    const bool may_be_radians = span > 0.5 && unit != Unit::radians && unit != Unit::stated;
     return fmt::format("the angles span only {:.3g} degrees. {}", span,
                        !may_be_radians        ? kCheck
+                       : unit == Unit::array  ? "If they are radians, convert them to degrees"
                        : unit == Unit::listed ? "If they are radians, put them in a file and set 'unit: radians'"
                                               : "If they are radians, set 'unit: radians'");
   }

@@ -11,8 +11,9 @@ namespace tomobatch {
 
 /// Angles in degrees: a list, or evenly spaced ones whose count may be left to the data.
 struct AngleSpec {
-  /// How they were given: in the job's unit, as its plain list of degrees, or in a file that names radians itself.
-  enum class Unit { degrees, radians, listed, stated };
+  /// How they were given: in the job's unit, as its plain list of degrees, in a file that names radians itself, or as
+  /// a caller's array of degrees.
+  enum class Unit { degrees, radians, listed, stated, array };
 
   std::vector<double> listed;
   double start = 0;

@@ -60,6 +60,7 @@ const ConstTensor* GivenOptions::tensor(std::string_view key) const {
 std::string expectation_with_arrays(const Parameter& parameter) {
   constexpr std::string_view kFile = "a file";
   std::string text = parameter.expectation();
+  if (parameter.most_entries > 1) text += ", or a list";
   return parameter.names_file() ? text.replace(text.find(kFile), kFile.size(), "an array") : text;
 }
 

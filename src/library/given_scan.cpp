@@ -46,6 +46,10 @@ const ParameterTable& GivenScan::keys() {
 }
 
 GivenScan::GivenScan(const Options& options) {
+  if (const auto angles = options.find("angles"); angles != options.end()) {
+    if (const auto* list = std::get_if<std::vector<double>>(&angles->second); list == nullptr || list->empty())
+      throw JobError("angles: expected the angle of each view, in degrees");
+  }
   Mistakes mistakes;
   const GivenOptions given(options, keys(), "geometry", mistakes);
   const Settings& settings = given.settings();
@@ -64,6 +68,8 @@ GivenScan::GivenScan(const Options& options) {
   check_sizes(settings, spec_, mistakes);
   mistakes.raise();
 
+  if (AngleSpec& angles = spec_.angles.value(); angles.unit == AngleSpec::Unit::listed)
+    angles.unit = AngleSpec::Unit::array;
   precision_name_ = settings.text("precision");
   precision_ = precision_of(settings);
   detector_ = covering_detector();

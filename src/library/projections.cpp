@@ -4,6 +4,7 @@
 #include "backend/slabs.hpp"
 #include "library/tensors.hpp"
 #include "solvers/sirt_weights.hpp"
+#include "stages/solving/magnitudes.hpp"
 #include "stages/solving/reconstruction.hpp"
 
 namespace tomobatch {
@@ -14,23 +15,31 @@ Projections::Projections(Device& device, const GivenScan& scan)
       scan_(scan.fixed_scan()),
       precision_(precision_to_project(scan_, scan.precision())) {}
 
+const Projector& Projections::projector_for(Precision precision, bool is_one_slice) {
+  std::unique_ptr<Projector>& projector = projectors_[{precision, is_one_slice}];
+  if (!projector) projector = device_.make_projector({scan_, 1, precision, is_one_slice});
+  return *projector;
+}
+
 void Projections::for_stacks(const SlabView& voxels, const SlabView& rays, Domain input, const Project& project) {
   const Index systems = scan_.systems_in(voxels.extent.slices);
   const bool is_one_slice = systems == 1 && !scan_.couples_slices();
-  std::unique_ptr<Projector>& projector = projectors_[is_one_slice ? 1 : 0];
-  if (!projector) projector = device_.make_projector({scan_, 1, precision_, is_one_slice});
-
-  const bool has_halves = device_.kind() == DeviceKind::gpu && precision_ == Precision::mixed;
-  for (const Range stack : stacks(*projector, systems)) {
+  const Precision usual = device_.kind() == DeviceKind::gpu && !is_one_slice ? precision_ : Precision::float32;
+  for (const Range stack : stacks(projector_for(usual, is_one_slice), systems)) {
     const SlabView own_voxels = voxels.slices(scan_.slices_of(stack));
     const SlabView own_rays = rays.slices(scan_.rows_of(stack));
     const auto [from, to] = input == Domain::volume ? std::pair(own_voxels, own_rays) : std::pair(own_rays, own_voxels);
+    // All slices of a cone share one scale, which a few may spoil for the others.
+    const bool has_halves =
+        usual == Precision::mixed &&
+        (!scan_.couples_slices() || magnitude_for_halves({.counts = count_magnitudes(device_, from)}));
     const std::vector<Summary> ranges =
         has_halves ? summarize_systems(device_, from, stack.count) : std::vector<Summary>();
     std::vector<float> magnitudes(stack.count, 1);
     std::ranges::transform(ranges, magnitudes.begin(),
                            [&](const Summary& range) { return mask_magnitude(scan_) * range.magnitude(); });
-    project(*projector->open(magnitudes), own_voxels, own_rays);
+    project(*projector_for(has_halves ? usual : Precision::float32, is_one_slice).open(magnitudes), own_voxels,
+            own_rays);
     // Halves would hide an overflow.
     for (Index system = 0; system < std::ssize(ranges); ++system) {
       if (ranges[system].count < from.extent.voxels() / stack.count)

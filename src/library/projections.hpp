@@ -18,6 +18,7 @@ class Projections {
  private:
   using Project = std::function<void(Projection& projection, const SlabView& voxels, const SlabView& rays)>;
 
+  const Projector& projector_for(Precision precision, bool is_one_slice);
   /// Calls `project` for each stack of systems.
   void for_stacks(const SlabView& voxels, const SlabView& rays, Domain input, const Project& project);
   /// Turns each scan's frames by so many times the roll, or does the transpose of that.
@@ -27,7 +28,7 @@ class Projections {
   const GivenScan& given_;
   const Scan& scan_;
   Precision precision_;
-  std::array<std::unique_ptr<Projector>, 2> projectors_;  // for several slices, and for one
+  std::map<std::pair<Precision, bool>, std::unique_ptr<Projector>> projectors_;
   std::optional<FbpTranspose> fbp_;
 };
 

@@ -100,7 +100,6 @@ def test_an_empty_batch_gives_an_empty_one(device, name, batch):
         (np.ma.masked_equal(X, 0), "masked"),
         (torch.tensor(X * 1j), "real numbers"),
         (torch.tensor(X).to_sparse(), "dense"),
-        (torch.tensor(X).to("meta"), "on meta"),
     ],
 )
 def test_bad_arrays_are_refused(values, message):
@@ -112,7 +111,7 @@ def test_bad_arrays_are_refused(values, message):
     ("changes", "message"),
     [
         ({"angles": None}, "angles"),
-        ({"angles": 180}, "angles"),
+        ({"angles": 180}, "the angle of each view"),
         ({"angles": []}, "angles"),
         ({"angles": [0, np.nan]}, "not a finite number"),
         ({"angles": np.zeros((4, 2))}, "a list of numbers"),
@@ -170,13 +169,25 @@ def test_unknown_keywords_are_type_errors():
             call()
 
 
+def test_other_devices_and_records_are_refused():
+    A = projector("parallel")
+    with pytest.raises(ValueError, match="on meta"):
+        tomobatch.sirt(A, torch.zeros(A.scan_shape, device="meta"))
+    with pytest.raises(TypeError, match="tomobatch.Records"):
+        tomobatch.sirt(A, A(X), records={})
+
+
+def test_a_reference_may_be_flat():
+    assert np.array_equal(*(tomobatch.equalize(X, method="match", reference=own) for own in (X**2, (X**2).ravel())))
+
+
 def test_only_solvers_find_a_centre():
     with pytest.raises(ValueError, match="give the number"):
         projector("parallel", center="auto")(X)
 
 
 def test_a_jobs_warnings_are_given_once():
-    with pytest.warns(UserWarning, match="span only") as given:
+    with pytest.warns(UserWarning, match="convert them to degrees") as given:
         A = projector("parallel", angles=np.radians(GEOMETRIES["parallel"]["angles"]))
     assert given[0].filename.endswith("scans.py")
     p = A(X)

@@ -5,6 +5,8 @@ import pytest
 import tomobatch
 import torch
 from scans import GEOMETRIES, error, noise, projector, with_rows
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -64,6 +66,35 @@ def test_a_compiled_graph_is_whole_and_gives_the_same(device, name):
         scan = noise((batch, *step.A.scan_shape), device)
         for got, expected in zip(value_and_gradient(compiled, scan), value_and_gradient(step, scan), strict=True):
             assert error(got, expected) < 1e-3
+
+
+@pytest.mark.parametrize("name", ["parallel", "leaning"])
+def test_tangents_transforms_and_traces_see_the_maps(device, name):
+    A = projector(name, precision="float32")
+    x, change = noise(A.volume_shape, device), noise((3, *A.volume_shape), device, 1)
+
+    def linear(values):
+        return tomobatch.fbp(A, A(values)) + A.T(A(values)) + values
+
+    expected = torch.stack([linear(own) for own in change])
+    with forward_ad.dual_level():
+        assert error(forward_ad.unpack_dual(linear(forward_ad.make_dual(x, change[0]))).tangent, expected[0]) < 1e-6
+        with pytest.raises(RuntimeError, match="cgls is not differentiable"):
+            tomobatch.cgls(A, A(forward_ad.make_dual(x, change[0])))
+    assert error(torch.vmap(linear, 1)(change.movedim(0, 1)), expected) < 1e-5
+    assert error(make_fx(linear)(x)(change[0]), expected[0]) < 1e-6
+    gradients = torch.vmap(torch.func.grad(lambda values: A(values).square().sum() / 2))(change)
+    assert error(gradients[2], A.T(A(change[2]))) < 1e-5
+
+
+def test_a_solver_runs_between_compiled_parts(device):
+    A = projector("parallel")
+    x = noise(A.volume_shape, device)
+
+    def solve(values):
+        return tomobatch.sirt(A, A(values + 1), iterations=2) * 2
+
+    assert error(torch.compile(solve, backend="aot_eager")(x), solve(x)) < 1e-6
 
 
 def test_autocast_hands_over_halves_and_gets_their_gradient(device):

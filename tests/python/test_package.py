@@ -105,6 +105,15 @@ else:
     assert (Path(tomobatch.__file__).parent / "py.typed").exists()
 
 
+def test_a_thread_may_outlive_the_script(tmp_path):
+    code = """
+import threading, tomobatch
+A = tomobatch.Projector(angles=[0, 90], volume_size=1, detector_size=1)
+threading.Timer(0.3, lambda: print(tomobatch.sirt(A, [[3], [3]]).round(3))).start()
+"""
+    assert run_python(code, tmp_path) == "[[3.]]\n"
+
+
 @pytest.mark.parametrize("page", ["docs/library.md", "README.md"])
 def test_the_manuals_examples_run(tmp_path, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
