@@ -8,6 +8,8 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <bit>
+
 #include "library/given_options.hpp"
 #include "library/workbench.hpp"
 
@@ -64,9 +66,8 @@ class Bench {
  public:
   Bench(std::optional<GivenScan> scan, int gpu, std::uintptr_t stream, int threads)
       : gpu_(gpu),
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream only as a number
         workbench_(
-            std::make_unique<Workbench>(Resources{gpu, reinterpret_cast<void*>(stream), threads}, std::move(scan))) {}
+            std::make_unique<Workbench>(Resources{gpu, std::bit_cast<void*>(stream), threads}, std::move(scan))) {}
   Bench(const Bench&) = delete;
   Bench& operator=(const Bench&) = delete;
   /// A forked child has none of its threads, and would wait for them for ever.
