@@ -145,13 +145,13 @@ def test_check_says_where_the_arrays_will_be(work):
     work.save("in/0.nii", circular_scan())
     work.job("in/*.nii", [{"sirt": {"iterations": 2}}], CIRCLE)
 
-    def plan(*flags):
-        return tomobatch("check", work.job_file, "--device", "cpu", *flags)
+    def plan(*flags, device="cpu"):
+        return tomobatch("check", work.job_file, "--device", device, *flags)
 
     assert "split" not in plan("--ranks", 4).replace(str(work.folder), "")
     assert re.search("cut over [34] ranks.* stay in memory", plan("--ranks", 4, *cap(work, 1200)))
     assert re.search("on one rank.* files hold", plan(*cap(work, 1200)))
-    assert "streams from host memory" in plan("--device", "gpu", "--set", "resources.gpu_memory=1200KiB")
+    assert "streams from host memory" in plan("--set", "resources.gpu_memory=1200KiB", device="gpu")
     long = ["--ranks", 4, "--set", "sirt.iterations=100000"]
     assert "cut over 4 ranks for speed" in plan(*long)
     for item in range(1, 8):
