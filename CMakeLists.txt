@@ -15,6 +15,8 @@ include(Toolchain)
 include(Dependencies)
 
 # From the lowest level to the highest; scripts/check-includes holds each folder to the levels below it.
+# A wheel may need no library of this system. Its levels have the same flags in every build, so a cache can share them.
+set(TOMOBATCH_FMT fmt::fmt-header-only)
 foreach(folder src/core src/geometry src/backend src/cpu cuda src/partition src/solvers src/algorithms src/files
     src/stages src/library)
   add_subdirectory(${folder})
@@ -26,6 +28,7 @@ if(SKBUILD)
   return()
 endif()
 
+set(TOMOBATCH_FMT fmt::fmt)
 foreach(folder src/io mpi src/pictures src/report src/job src/plan src/resume src/run src/app)
   add_subdirectory(${folder})
 endforeach()

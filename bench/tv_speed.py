@@ -31,8 +31,8 @@ def iteration(bench: Bench, size: int, views: int) -> None:
 
 def auto(bench: Bench, size: int, views: int) -> None:
     scan = noisy_scan(bench, size, views, size)
-    found, given = (bench.run(scan, [{"tv": {"weight": weight, "iterations": 0}}]).seconds for weight in ["auto", 100])
-    print(f"{size} slices without their iterations: {found:.1f} s with auto, and {given:.1f} s with a given weight")
+    found, given = (bench.run(scan, [{"tv": {"weight": weight}}]).seconds for weight in ["auto", 100])
+    print(f"{size} slices: {found:.1f} s with auto, and {given:.1f} s with a given weight")
 
 
 def psnr_in_circle(volume: Volume, truth: Volume) -> float:

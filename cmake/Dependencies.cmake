@@ -4,11 +4,9 @@ if(TOMOBATCH_HAS_CUDA)
   find_package(CUDAToolkit REQUIRED)
 endif()
 if(SKBUILD)
-  set(TOMOBATCH_FMT fmt::fmt-header-only) # so that a wheel needs no library of this system
   return()
 endif()
 
-set(TOMOBATCH_FMT fmt::fmt)
 find_package(CLI11 REQUIRED)
 find_package(cereal REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)

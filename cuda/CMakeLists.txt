@@ -10,7 +10,7 @@ endif()
 
 target_sources(tomobatch_gpu PRIVATE
   gpu_device.cpp
-  runtime/pinned_channel.cpp
+  runtime/allocators.cpp runtime/pinned_channel.cpp
   voxel/convolve.cu voxel/sort_columns.cu voxel/voxel_kernels.cu
   cone/cone_kernels.cu cone/cone_projector.cpp cone/half_cone.cu
   cone/layers/float_fans.cu cone/layers/layer_kernels.cpp cone/layers/resampling.cu cone/layers/strips.cu

@@ -9,6 +9,7 @@
 #include "cuda/cone/cone_projector.hpp"
 #include "cuda/planar/one_slice/one_slice_projector.hpp"
 #include "cuda/planar/planar_projector.hpp"
+#include "cuda/runtime/allocators.hpp"
 #include "cuda/runtime/device_access.hpp"
 #include "cuda/runtime/pinned_allocator.hpp"
 #include "cuda/runtime/pinned_channel.hpp"
@@ -41,39 +42,13 @@ Card card_of(const cudaDeviceProp& properties) {
   return {static_cast<std::size_t>(std::clamp(*kilobytes * 1024, 0.0, static_cast<double>(own))), false};
 }
 
-class GpuAllocator final : public Allocator {
- public:
-  explicit GpuAllocator(bool has_stream_per_thread) : has_stream_per_thread_(has_stream_per_thread) {}
-
-  void* allocate(std::size_t bytes) override {
-    void* block = nullptr;
-    const cudaError_t status = cudaMalloc(&block, bytes);
-    if (status == cudaErrorMemoryAllocation) {
-      cudaGetLastError();  // or the next launch would be blamed for it
-      return nullptr;
-    }
-    check(status, "allocate memory");
-    return block;
-  }
-  // These run in destructors. A failure is sticky, and the next checked call reports it.
-  void free(void* block, std::size_t /*bytes*/) noexcept override { cudaFree(block); }
-  void settle() noexcept override {
-    if (has_stream_per_thread_) cudaStreamSynchronize(cudaStreamPerThread);
-  }
-
- private:
-  bool has_stream_per_thread_;  // a single stream keeps the uses of a block in order by itself
-};
-
 class GpuDevice final : public Device {
  public:
   GpuDevice(int index, Context& context)
-      : Device(context, std::make_unique<GpuAllocator>(!context.stream)),
+      : Device(context, make_allocator(index, context)),
         index_(index),
-        properties_(properties_of(index)) {
-    attach_thread();
-    card_ = card_of(properties_);
-  }
+        properties_(properties_of(index)),
+        card_(card_of(properties_)) {}
 
   DeviceKind kind() const override { return DeviceKind::gpu; }
   std::string name() const override { return fmt::format("gpu ({})", properties_.name); }

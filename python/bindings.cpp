@@ -73,6 +73,8 @@ class Bench {
   /// A forked child has none of its threads, and would wait for them for ever.
   ~Bench() {
     if (getpid() != process_) std::ignore = workbench_.release();
+    const nb::gil_scoped_release unlocked;  // since a GPU first finishes the last call
+    workbench_.reset();
   }
 
   void stop() { workbench_->stop(); }

@@ -69,8 +69,10 @@ class ConeProjection final : public Projection {
   }
   void load_rays(int subset, Field rays, Field measured) override { cone_load_rays(launch(subset), rays, measured); }
 
+  void integrate(int subset, float* integrals) override { project(subset, {.integrals = integrals}); }
+
   std::vector<double> forward(int subset, const RayStep& step) override {
-    (tables_.in_halves() ? half_cone_forward : cone_forward)(launch(subset), step, squares_.get());
+    project(subset, step);
     const std::vector<double> squares = device_.download(squares_.get(), forward_blocks(subset));
     return {std::accumulate(squares.begin(), squares.end(), 0.0)};
   }
@@ -78,6 +80,10 @@ class ConeProjection final : public Projection {
   void backward(int subset, const VoxelStep& step) override { cone_backward(launch(subset), step); }
 
  private:
+  void project(int subset, const RayStep& step) {
+    (tables_.in_halves() ? half_cone_forward : cone_forward)(launch(subset), step, squares_.get());
+  }
+
   Index forward_blocks(int subset) const {
     return (tables_.in_halves() ? half_cone_forward_blocks : cone_forward_blocks)(launch(subset));
   }

@@ -1,4 +1,5 @@
 // Brings slabs into the projectors' interleaved operands, and their sums of squares back out.
+#include "backend/half_range.hpp"
 #include "cuda/planar/projection_kernels.hpp"
 #include "cuda/runtime/block_reduce.cuh"
 #include "cuda/runtime/tensor_math.cuh"
@@ -31,6 +32,22 @@ __device__ void store_row(const Launch& launch, void* operand, Index row, Source
   }
 }
 
+constexpr int kScaleThreads = 1024;
+
+/// A block for each slice is quick beside any projection, and needs no second launch.
+__global__ void __launch_bounds__(kScaleThreads)
+    find_scales_kernel(const float* __restrict__ input, Index cells, int slices, float gain, float* scales) {
+  unsigned largest = 0;  // as bits, among which NaN is above infinity
+  if (blockIdx.x < slices) {
+#pragma unroll 16
+    for (Index cell = threadIdx.x; cell < cells; cell += kScaleThreads)
+      largest = max(largest, __float_as_uint(input[blockIdx.x * cells + cell]) & 0x7FFFFFFFU);
+  }
+  const float magnitude =
+      __uint_as_float(block_reduce<kScaleThreads>(largest, [](unsigned a, unsigned b) { return max(a, b); }));
+  if (threadIdx.x == 0) scales[blockIdx.x] = is_finite(magnitude) ? scale_for(gain * magnitude) : kSpoilingScale;
+}
+
 __global__ void load_volume_kernel(const Launch launch, const Field volume, const Field mask) {
   const Index cell = Index{blockIdx.x} * kThreads + threadIdx.x;
   if (cell >= launch.cells()) return;
@@ -59,6 +76,14 @@ __global__ void sum_squares_kernel(const float* squares, int count, const float*
 dim3 grid_over(const Launch& launch, Index rows) { return dim3(ceil_div<Index>(rows, kThreads), launch.groups()); }
 
 }  // namespace
+
+void find_scales(const Launch& launch, const SlabView& input, float gain, float* scales) {
+  // Float32 needs no scale, and passes on what is not finite by itself.
+  const int scaled = launch.precision == Precision::mixed ? launch.slices : 0;
+  find_scales_kernel<<<launch.groups() * launch.lanes, kScaleThreads, 0, launch.stream>>>(
+      input.values, input.extent.cells(), scaled, gain, scales);
+  check_launch();
+}
 
 void load_volume_operand(const Launch& launch, Field volume, Field mask) {
   load_volume_kernel<<<grid_over(launch, launch.cells()), kThreads, 0, launch.stream>>>(launch, volume, mask);

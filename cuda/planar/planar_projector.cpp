@@ -38,17 +38,15 @@ struct Tables {
 
 class PlanarProjection final : public Projection {
  public:
-  PlanarProjection(Device& device, const Tables& tables, std::span<const float> magnitudes)
+  PlanarProjection(Device& device, const Tables& tables, Index slices)
       : device_(device),
         tables_(tables),
-        slices_(static_cast<int>(magnitudes.size())),
+        slices_(static_cast<int>(slices)),
         lanes_(lanes_for(tables.precision, slices_)),
         summed_views_(summed_views(tables.scan, tables.subsets[0].view_count, tables.run_views, slices_)),
         table_room_(band_table_room(tables.scan, tables.subsets[0].view_count, tables.band_blocks, slices_)) {
-    std::vector<float> scales(padded_slices(tables.precision, slices_), 1);
-    std::ranges::transform(magnitudes, scales.begin(), scale_for);
-    scales_ = device.upload<float>(scales);
-    const std::size_t row_size = scales.size() * operand_bytes(tables.precision);
+    scales_ = device.memory().allocate<float>(padded_slices(tables.precision, slices_));
+    const std::size_t row_size = padded_slices(tables.precision, slices_) * operand_bytes(tables.precision);
     if (tables.weighing != Weighing::interpolated)
       volume_ = device.memory().allocate<std::byte>(row_size * tables.scan.nx * tables.scan.ny);
     residual_ = device.memory().allocate<std::byte>(row_size * tables.subsets[0].view_count * tables.scan.columns);
@@ -56,32 +54,24 @@ class PlanarProjection final : public Projection {
     int most_blocks = 0;
     for (int subset = 0; subset < std::ssize(tables.subsets); ++subset)
       most_blocks = std::max(most_blocks, forward_blocks(subset));
-    squares_ = device.memory().allocate<float>(magnitudes.size() * most_blocks);
+    squares_ = device.memory().allocate<float>(slices * most_blocks);
     sums_ = device.memory().allocate<double>(slices_);
   }
+
+  void scale_to(std::span<const float> magnitudes) {
+    std::vector<float> scales(padded_slices(tables_.precision, slices_), 1);
+    std::ranges::transform(magnitudes, scales.begin(), scale_for);
+    device_.copy(scales_.get(), scales.data(), scales.size() * sizeof(float));
+  }
+  void scale_to(const SlabView& input, float gain) { find_scales(launch(0), input, gain, scales_.get()); }
 
   void load_volume(Field volume, Field mask) override { load_volume_operand(launch(0), volume, mask); }
   void load_rays(int subset, Field rays, Field measured) override { load_ray_operand(launch(subset), rays, measured); }
 
+  void integrate(int subset, float* integrals) override { project(subset, {.integrals = integrals}); }
+
   std::vector<double> forward(int subset, const RayStep& step) override {
-    const SubsetTables& own = tables_.subsets[subset];
-    if (!own.runs.empty()) {
-      const auto blocks_of = [&](Range band) { return own.band_table.on_device(device_, band, table_room_); };
-      band_forward(launch(subset), {blocks_of, own.runs, band_sums_.get(), summed_views_, squares_.get()}, step);
-    } else if (tables_.has_tiles) {
-      const TilePlan& plan = own.plan;
-      const int all = forward_blocks(subset);
-      const int first = plan.warpgroup_blocks;
-      if (first > 0)
-        warpgroup_forward(launch(subset), {own.blocks.get(), first, plan.warpgroup_rows, squares_.get(), all}, step);
-      if (first < all) {
-        (on_tensor_cores() ? tensor_forward : float_forward)(
-            launch(subset), {own.blocks.get() + first, all - first, plan.forward_rows, squares_.get() + first, all},
-            step);
-      }
-    } else {
-      general_forward(launch(subset), step, squares_.get());
-    }
+    project(subset, step);
     sum_squares(launch(subset), squares_.get(), forward_blocks(subset), sums_.get());
     return device_.download(sums_.get(), slices_);
   }
@@ -101,6 +91,27 @@ class PlanarProjection final : public Projection {
 
  private:
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
+
+  void project(int subset, const RayStep& step) {
+    const SubsetTables& own = tables_.subsets[subset];
+    if (!own.runs.empty()) {
+      const auto blocks_of = [&](Range band) { return own.band_table.on_device(device_, band, table_room_); };
+      band_forward(launch(subset), {blocks_of, own.runs, band_sums_.get(), summed_views_, squares_.get()}, step);
+    } else if (tables_.has_tiles) {
+      const TilePlan& plan = own.plan;
+      const int all = forward_blocks(subset);
+      const int first = plan.warpgroup_blocks;
+      if (first > 0)
+        warpgroup_forward(launch(subset), {own.blocks.get(), first, plan.warpgroup_rows, squares_.get(), all}, step);
+      if (first < all) {
+        (on_tensor_cores() ? tensor_forward : float_forward)(
+            launch(subset), {own.blocks.get() + first, all - first, plan.forward_rows, squares_.get() + first, all},
+            step);
+      }
+    } else {
+      general_forward(launch(subset), step, squares_.get());
+    }
+  }
 
   int forward_blocks(int subset) const {
     const SubsetTables& own = tables_.subsets[subset];
@@ -165,7 +176,14 @@ class PlanarProjector final : public Projector {
   }
   Index stack_size(Index slices) const override { return next_stack(tables_.precision, slices); }
   std::unique_ptr<Projection> open(std::span<const float> magnitudes) const override {
-    return std::make_unique<PlanarProjection>(device_, tables_, magnitudes);
+    auto projection = std::make_unique<PlanarProjection>(device_, tables_, std::ssize(magnitudes));
+    projection->scale_to(magnitudes);
+    return projection;
+  }
+  std::unique_ptr<Projection> open_for(const SlabView& input, float gain) const override {
+    auto projection = std::make_unique<PlanarProjection>(device_, tables_, input.extent.slices);
+    projection->scale_to(input, gain);
+    return projection;
   }
 
  private:

@@ -34,6 +34,8 @@ struct Launch {
   TOMOBATCH_PORTABLE Index subset_rays() const { return Index{view_count} * columns; }
 };
 
+/// The scales for `gain` times the magnitudes of the slices of `input`, and 1 for the lanes after them.
+void find_scales(const Launch& launch, const SlabView& input, float gain, float* scales);
 void load_volume_operand(const Launch& launch, Field volume, Field mask);
 void load_ray_operand(const Launch& launch, Field rays, Field measured);
 

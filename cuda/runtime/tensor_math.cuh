@@ -34,6 +34,8 @@ __device__ inline __half2 saturated_halves(float low, float high) {
 }
 
 __device__ inline float inverse_power_of_two(float scale) { return __int_as_float(0x7F000000 - __float_as_int(scale)); }
+/// Its inverse is NaN, and so is every result that is scaled back by it. Halves would hide an overflow in the input.
+constexpr float kSpoilingScale = 0x1.8p127F;
 
 #if TOMOBATCH_TENSOR_CORES
 /// max(0, height + slope |distance|), for a negative slope.
@@ -93,11 +95,25 @@ void with_lanes(int lanes, Function launch) {
   }
 }
 
+/// The limit is the whole process's, so it goes to the most at once. Another thread could lower any other.
+template <class Kernel>
+void allow_shared(Kernel kernel, int shared_bytes) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "describe a kernel");
+  if (attributes.maxDynamicSharedSizeBytes >= shared_bytes) return;
+  int device = 0;
+  int most = 0;
+  check(cudaGetDevice(&device), "describe itself");
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device), "describe itself");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             most - static_cast<int>(attributes.sharedSizeBytes)),
+        "reserve shared memory");
+}
+
 template <class Kernel, class Launch, class... Arguments>
 void launch_with_shared(Kernel kernel, dim3 grid, int warps, int shared_bytes, const Launch& launch,
                         const Arguments&... arguments) {
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-        "reserve shared memory");
+  allow_shared(kernel, shared_bytes);
   kernel<<<grid, 32 * warps, shared_bytes, launch.stream>>>(launch, arguments...);
   check_launch();
 }

@@ -5,10 +5,13 @@ import sys
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 Array = TypeVar("Array")
 Shape = tuple[int, ...]
+Floats = NDArray[np.float32]
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # as CUDA names them
+NOTHING = contextlib.nullcontext()
 
 
 class Place(NamedTuple):
@@ -53,7 +56,7 @@ class NumpyArrays:
 
     def current(self) -> contextlib.AbstractContextManager[object]:
         """Makes the device the thread's own for a while, since the back end would do that for good."""
-        return contextlib.nullcontext()
+        return NOTHING
 
 
 class CupyArrays(NumpyArrays):
@@ -89,16 +92,17 @@ class TorchArrays(NumpyArrays):
     def __init__(self, like: Any) -> None:
         self.torch = sys.modules["torch"]
         self.device = like.device
-        if self.device.type not in ("cpu", "cuda"):
+        if not (like.is_cuda or like.is_cpu):
             raise ValueError(f"expected a tensor on the CPU or a CUDA device, but found one on {self.device}")
-        is_on_gpu = self.device.type == "cuda"
-        self.place = (
-            Place(like.device.index, self.torch.cuda.current_stream(like.device).cuda_stream) if is_on_gpu else Place()
-        )
+        # The public way to the stream takes a tenth of a small projection's time.
+        gpu = self.device.index
+        self.place = Place(gpu, self.torch._C._cuda_getCurrentRawStream(gpu)) if like.is_cuda else Place()
 
     def convert(self, values: Any) -> Any:
-        own = values if is_tensor(values) else self.torch.tensor(super().convert(values))
-        return real_tensor(own).detach().to(self.device).resolve_neg().contiguous()
+        own = real_tensor(values if is_tensor(values) else self.torch.tensor(super().convert(values)))
+        if own.device == self.device and own.is_contiguous() and not own.is_neg():
+            return own
+        return own.detach().to(self.device).resolve_neg().contiguous()
 
     def empty(self, shape: Shape) -> Any:
         return self.torch.empty(shape, dtype=self.torch.float32, device=self.device)
@@ -110,12 +114,16 @@ class TorchArrays(NumpyArrays):
         return self.torch.utils.dlpack.to_dlpack(values)
 
     def current(self) -> Any:
-        return self.torch.cuda.device(self.device) if self.place.gpu >= 0 else super().current()
+        is_elsewhere = self.place.gpu >= 0 and self.place.gpu != self.torch.cuda.current_device()
+        return self.torch.cuda.device(self.device) if is_elsewhere else NOTHING
 
 
 def real_tensor(values: Any) -> Any:
     """As float32, in a way that autograd follows."""
-    if values.is_complex() or values.is_quantized or values.layout != sys.modules["torch"].strided:
+    torch = sys.modules["torch"]
+    if values.dtype is torch.float32 and values.layout is torch.strided:
+        return values
+    if values.is_complex() or values.is_quantized or values.layout != torch.strided:
         raise ValueError(f"expected a dense tensor of real numbers, but found {values.layout} {values.dtype}")
     return values.float()
 

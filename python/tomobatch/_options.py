@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core
-from ._arrays import require_real
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
@@ -39,7 +38,6 @@ def plain_option(key: str, value: Any) -> object:
     if array.dtype.kind not in "iuf" or array.shape[1:] != ((12,) if is_table else ()) or array.ndim == 0:
         wanted = "12 numbers for each view" if is_table else "a word, a number or a list of numbers"
         raise ValueError(f"{key}: expected {wanted}, but found {textwrap.shorten(repr(value), 80)}")
-    require_real(array.dtype)
     return array.astype(float).ravel().tolist()
 
 

@@ -1,11 +1,11 @@
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack, overload
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import Array, Shape, is_tensor
+from ._arrays import Array, Floats, Shape, is_tensor
 from ._options import documented, given_options, plain_option
 from ._scan import Scan
 
@@ -31,9 +31,9 @@ class Geometry(TypedDict, total=False):
 def apply(scan: Scan, name: str, values: Any, options: Mapping[str, object]) -> Any:
     if not is_tensor(values):
         return scan.run(name, values, options)[0]
-    from . import _torch
+    import tomobatch._torch
 
-    return _torch.apply(scan, name, values, options)
+    return tomobatch._torch.apply(scan, name, values, options)
 
 
 @documented(
@@ -69,12 +69,20 @@ class Projector:
     def __repr__(self) -> str:
         return f"<tomobatch.Projector from {self.volume_shape} to {self.scan_shape}>"
 
-    def __call__(self, volume: Array) -> Array:
-        return cast(Array, apply(self._scan, "forward", volume, {}))
+    @overload
+    def __call__(self, volume: NDArray[Any]) -> Floats: ...
+    @overload
+    def __call__(self, volume: Array) -> Array: ...
+    def __call__(self, volume: Any) -> Any:
+        return apply(self._scan, "forward", volume, {})
 
-    def T(self, scan: Array) -> Array:
+    @overload
+    def T(self, scan: NDArray[Any]) -> Floats: ...
+    @overload
+    def T(self, scan: Array) -> Array: ...
+    def T(self, scan: Any) -> Any:
         """Back-projects."""
-        return cast(Array, apply(self._scan, "transposed", scan, {}))
+        return apply(self._scan, "transposed", scan, {})
 
     def as_linear_operator(self) -> Any:
         """A `scipy.sparse.linalg.LinearOperator` between one flattened volume and its flattened scan, on the CPU."""

@@ -51,10 +51,10 @@ class Scan:
         source, result = self.scan_shape, self.volume_shape
         if name in ("forward", "fbp_transposed"):
             source, result = result, source
-        batch = len(shape) - len(source)
-        if batch < 0 or tuple(shape[batch:]) != source:
-            raise ValueError(f"expected the shape (..., {', '.join(map(str, source))}), but found {tuple(shape)}")
-        return (*shape[:batch], *result)
+        shape, batch = tuple(shape), len(shape) - len(source)
+        if batch < 0 or shape[batch:] != source:
+            raise ValueError(f"expected the shape (..., {', '.join(map(str, source))}), but found {shape}")
+        return shape[:batch] + result
 
     def run(
         self, name: str, values: Any, options: Mapping[str, Any], callback: Callback | None = None
@@ -62,15 +62,7 @@ class Scan:
         arrays = arrays_like(values)
         source = arrays.convert(values)
         result = arrays.empty(self.result_shape(name, source.shape))
-        converted = {key: plain_option(key, own) for key, own in options.items() if not is_array(name, key, own)}
-        for key in options.keys() - converted.keys():
-            data = {
-                "sinogram_mask": source,
-                "reference": options[key],
-                "reference_mask": options.get("reference", result),
-            }
-            shape = tuple(np.shape(data.get(key, result)))
-            converted[key] = arrays.export(fitted(arrays, key, options[key], shape))
+        converted = converted_options(arrays, name, options, source, result) if options else {}
 
         # A bench takes one call at a time, so other threads and callbacks get their own. A failed one is dropped.
         idle = self._idle.setdefault((os.getpid(), arrays.place), [])
@@ -97,6 +89,22 @@ def callers_level() -> int:
 
 def is_array(name: str, key: str, value: Any) -> bool:
     return TAKES_ARRAY.get(name, {}).get(key, False) and np.ndim(value) > 0
+
+
+def converted_options(
+    arrays: NumpyArrays, name: str, options: Mapping[str, Any], source: Any, result: Any
+) -> dict[str, object]:
+    data = {
+        "sinogram_mask": source,
+        "reference": options.get("reference"),
+        "reference_mask": options.get("reference", result),
+    }
+    return {
+        key: arrays.export(fitted(arrays, key, own, tuple(np.shape(data.get(key, result)))))
+        if is_array(name, key, own)
+        else plain_option(key, own)
+        for key, own in options.items()
+    }
 
 
 def fitted(arrays: NumpyArrays, key: str, values: Any, data: Shape) -> Any:

@@ -1,13 +1,13 @@
 """The solvers and equalize. A test holds each table of types to the stage's keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypedDict, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import Array, is_tensor
+from ._arrays import Array, Floats, is_tensor
 from ._options import documented, given_options, require_known
 from ._projector import Precision, Projector, apply
 from ._scan import Callback, Scan
@@ -75,6 +75,24 @@ class Equalize(TypedDict, total=False):
     reference_mask: ArrayLike | Literal["nonzero"] | None
 
 
+Keywords = ParamSpec("Keywords")
+
+
+class Solver(Protocol[Keywords]):
+    """Tells type checkers that any NumPy array gives one of float32, and a tensor one of its kind."""
+
+    @overload
+    def __call__(
+        self, projector: Projector, scan: NDArray[Any], *_: Keywords.args, **keywords: Keywords.kwargs
+    ) -> Floats: ...
+    @overload
+    def __call__(self, projector: Projector, scan: Array, *_: Keywords.args, **keywords: Keywords.kwargs) -> Array: ...
+
+
+def solver(function: Callable[Concatenate[Projector, Any, Keywords], Any]) -> Solver[Keywords]:
+    return cast(Solver[Keywords], function)
+
+
 def scan_of(projector: Projector) -> Scan:
     if not isinstance(projector, Projector):
         raise TypeError(f"expected a tomobatch.Projector first, but found {type(projector).__name__}")
@@ -84,11 +102,11 @@ def scan_of(projector: Projector) -> Scan:
 def run(
     scan: Scan,
     name: str,
-    values: Array,
+    values: Any,
     keywords: Mapping[str, Any],
     callback: Callback | None,
     records: Records | None,
-) -> Array:
+) -> Any:
     if not isinstance(records, Records | None):
         raise TypeError(f"records: expected a tomobatch.Records, but found {type(records).__name__}")
 
@@ -100,63 +118,67 @@ def run(
         return result
 
     if not is_tensor(values):
-        return cast(Array, solve())
+        return solve()
     from ._torch import without_gradient
 
-    return cast(Array, without_gradient(name, solve, [values, *keywords.values()]))
+    return without_gradient(name, solve, [values, *keywords.values()])
 
 
+@solver
 @documented("fbp", precision=PRECISION)
 def fbp(
     projector: Projector,
-    scan: Array,
+    scan: Any,
     *,
     callback: Callback | None = None,
     records: Records | None = None,
     **options: Unpack[Fbp],
-) -> Array:
+) -> Any:
     """PyTorch can differentiate it, unless it is given `callback` or `records`."""
     if not is_tensor(scan) or callback is not None or records is not None:
         return run(scan_of(projector), "fbp", scan, options, callback, records)
     require_known("fbp", options)
-    return cast(Array, apply(scan_of(projector), "fbp", scan, options))
+    return apply(scan_of(projector), "fbp", scan, options)
 
 
+@solver
 @documented("sirt", precision=PRECISION)
 def sirt(
     projector: Projector,
-    scan: Array,
+    scan: Any,
     *,
     callback: Callback | None = None,
     records: Records | None = None,
     **options: Unpack[Sirt],
-) -> Array:
+) -> Any:
     """`callback` is told the share that is done, and ends the solve if it raises."""
     return run(scan_of(projector), "sirt", scan, options, callback, records)
 
 
+@solver
 @documented("cgls", precision=PRECISION)
 def cgls(
     projector: Projector,
-    scan: Array,
+    scan: Any,
     *,
     callback: Callback | None = None,
     records: Records | None = None,
     **options: Unpack[Cgls],
-) -> Array:
+) -> Any:
     """`callback` is told the share that is done, and ends the solve if it raises."""
     return run(scan_of(projector), "cgls", scan, options, callback, records)
 
 
+@solver
 @documented("tv", precision=PRECISION)
 def tv(
     projector: Projector,
-    scan: Array,
+    scan: Any,
     *,
     callback: Callback | None = None,
     records: Records | None = None,
     **options: Unpack[Tv],
-) -> Array:
+) -> Any:
     """In parallel and fan beam the last of the leading axes is z. Its slices share a weight that is found, also with
     `scope="slice"`; `scan[:, None]` gives each its own.
 
@@ -165,13 +187,17 @@ def tv(
     return run(scan_of(projector), "tv", scan, options, callback, records)
 
 
+@overload
+def equalize(image: NDArray[Any], *, threads: int | None = None, **options: Unpack[Equalize]) -> Floats: ...
+@overload
+def equalize(image: Array, *, threads: int | None = None, **options: Unpack[Equalize]) -> Array: ...
 @documented(
     "equalize",
     method="global, as scikit-image's equalize_hist, which is the default; classic, the 8-bit table; "
     "adaptive, CLAHE; match, to the reference's histogram; or landmarks, Nyul and Udupa's "
     "percentiles, learnt over the batch",
 )
-def equalize(image: Array, *, threads: int | None = None, **options: Unpack[Equalize]) -> Array:
+def equalize(image: Any, *, threads: int | None = None, **options: Unpack[Equalize]) -> Any:
     """Histogram equalization. NaN stays NaN.
 
     The last three axes are one volume, as k, j, i, and any before them are its batch.

@@ -1,4 +1,4 @@
-"""The linear maps as one operator of PyTorch, which autograd and torch.compile know. Imported only for tensors."""
+"""The linear maps for autograd, torch.func and torch.compile. Imported only for tensors."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
@@ -39,7 +39,7 @@ linear_map.register_autograd(apply_transpose, setup_context=keep_arguments)
 
 
 class LinearMap(torch.autograd.Function):
-    """Outside torch.compile. An operator alone would drop a tangent in silence, and torch.func would refuse it."""
+    """For torch.func and tracers. An operator alone would drop a tangent in silence, and torch.func would refuse it."""
 
     setup_context = staticmethod(keep_arguments)
 
@@ -64,12 +64,45 @@ class LinearMap(torch.autograd.Function):
         return LinearMap.apply(values[:, None], *inputs[1:])[:, 0], 0
 
 
-def apply(scan: Scan, name: str, values: torch.Tensor, options: Mapping[str, object]) -> torch.Tensor:
+class DirectMap(torch.autograd.Function):
+    """For plain tensors. An operator, and a Function that torch.func takes, each cost more than a small projection."""
+
+    @staticmethod
+    def forward(ctx: Any, values: torch.Tensor, scan: Scan, name: str, options: Mapping[str, object]) -> Any:
+        ctx.arguments = scan, name, options
+        return scan.run(name, values, options)[0]
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+        scan, name, options = ctx.arguments
+        return apply(scan, TRANSPOSES[name], gradients[0], options), None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> Any:
+        scan, name, options = ctx.arguments
+        return apply(scan, name, tangents[0], options)
+
+
+def is_plain(values: torch.Tensor) -> bool:
+    """Whether it has values in memory, and nothing traces or transforms what is done with them."""
+    return (
+        type(values) in (torch.Tensor, torch.nn.Parameter)
+        and torch._C._has_storage(values)
+        and not (values.is_meta or values._is_zerotensor())
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._is_tracing()
+    )
+
+
+def apply(scan: Scan, name: str, values: torch.Tensor, options: Mapping[str, object]) -> Any:
+    given = {key: value for key, value in options.items() if value is not None}
+    is_compiling = torch.compiler.is_compiling()
+    if not is_compiling and is_plain(values):
+        return DirectMap.apply(real_tensor(values), scan, name, given)
     scan.result_shape(name, values.shape)
-    lines = "\n".join([f"{key}={value}" for key, value in options.items() if value is not None])
-    function = linear_map if torch.compiler.is_compiling() else LinearMap.apply
-    result: torch.Tensor = function(real_tensor(values), scan.text, name, lines)
-    return result
+    lines = "\n".join([f"{key}={value}" for key, value in given.items()])
+    return (linear_map if is_compiling else LinearMap.apply)(real_tensor(values), scan.text, name, lines)
 
 
 class WithoutGradient(torch.autograd.Function):

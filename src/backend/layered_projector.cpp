@@ -97,11 +97,10 @@ class LayeredProjection final : public Projection {
     device_.apply(own.slab, ops::LoadLayerRays{own.places, rays, measured});
   }
 
+  void integrate(int subset, float* integrals) override { find_residuals(subset, {.integrals = integrals}); }
+
   std::vector<double> forward(int subset, const RayStep& step) override {
-    const OwnRays own = rays_of(subset);
-    device_.clear(own.slab);
-    tables_.forward(subset, VoxelBox::of_slices(scan_, scan_.slice_window), volume_, mask_, magnitude_, own.rays);
-    device_.apply(own.slab, ops::LayerResidual{own.places, step.measured, step.integrals, scan_.ray_extent(1).cells()});
+    const OwnRays own = find_residuals(subset, step);
     const Summary residuals = summarize_all(device_, own.slab);
     device_.apply(own.slab, ops::WeighLayerRays{own.places, step.weight});
     return {residuals.count == own.slab.extent.voxels() ? residuals.squares : INFINITY};
@@ -115,6 +114,14 @@ class LayeredProjection final : public Projection {
  private:
   OwnRays rays_of(int subset) const {
     return {tables_, {subset, {0, std::ssize(tables_[subset].plan.views)}, scan_.row_window, true}, rays_.values};
+  }
+
+  OwnRays find_residuals(int subset, const RayStep& step) {
+    const OwnRays own = rays_of(subset);
+    device_.clear(own.slab);
+    tables_.forward(subset, VoxelBox::of_slices(scan_, scan_.slice_window), volume_, mask_, magnitude_, own.rays);
+    device_.apply(own.slab, ops::LayerResidual{own.places, step.measured, step.integrals, scan_.ray_extent(1).cells()});
+    return own;
   }
 
   const Tables& tables_;

@@ -75,6 +75,8 @@ class Projection {
 
   /// The ray operand becomes the weighted residual. Returns each system's sum of squared residuals.
   virtual std::vector<double> forward(int subset, const RayStep& step) = 0;
+  /// For the line integrals alone, which need no wait for the device. It leaves the ray operand undefined.
+  virtual void integrate(int subset, float* integrals) { forward(subset, {.integrals = integrals}); }
   /// The volume operand becomes the masked new volume.
   virtual void backward(int subset, const VoxelStep& step) = 0;
 };
@@ -126,6 +128,9 @@ class Projector {
   virtual Index stack_size(Index slices) const = 0;
   /// `magnitudes` bounds the operands' values in each system of the stack, for those that have little range.
   virtual std::unique_ptr<Projection> open(std::span<const float> magnitudes) const = 0;
+  /// For one projection of `input`, with `gain` times its own magnitudes, which are found with no wait for the device.
+  /// A system whose values are not all finite gets such a result. Gives nothing if this projector cannot do that.
+  virtual std::unique_ptr<Projection> open_for(const SlabView& /*input*/, float /*gain*/) const { return nullptr; }
 };
 
 /// Cuts `slices` into the projector's stacks.

@@ -7,7 +7,10 @@
 
 namespace tomobatch {
 
-MemoryPool::~MemoryPool() { shrink_to(0); }
+MemoryPool::~MemoryPool() {
+  allocator_->close();
+  shrink_to(0);
+}
 
 void MemoryPool::set_limit(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
@@ -43,8 +46,9 @@ void* MemoryPool::acquire(std::size_t bytes) {
       address = allocator_->allocate(bytes);
     }
     if (address == nullptr) {
-      throw ResourceError("out of memory: " + format_bytes(bytes) + " more were needed with " + format_bytes(in_use_) +
-                          " in use. If another program shares the memory, lower resources.gpu_memory or host_memory");
+      throw ResourceError(
+          "out of memory: " + format_bytes(bytes) + " more were needed with " + format_bytes(in_use_) +
+          " in use. If a job shares the memory with another program, lower its resources.gpu_memory or host_memory");
     }
     held_ += bytes;
   }

@@ -17,6 +17,10 @@ class Allocator {
   virtual void free(void* block, std::size_t bytes) noexcept = 0;
   /// Waits until the calling thread's queued work is done, so that another thread may reuse its blocks.
   virtual void settle() noexcept {}
+  /// Notes how far the work on a caller's stream has come, since that stream may be gone when the pool closes.
+  virtual void end_call() noexcept {}
+  /// Comes before the pool frees its last blocks.
+  virtual void close() noexcept {}
 };
 
 /// Counts memory and keeps released blocks for the next slab, which wants the same sizes again.
@@ -39,6 +43,7 @@ class MemoryPool {
     return {static_cast<T*>(acquire(count * sizeof(T))), Release{this, count * sizeof(T)}};
   }
 
+  void end_call() noexcept { allocator_->end_call(); }
   /// Spare blocks are freed before the total passes `bytes`.
   void set_limit(std::size_t bytes);
   /// The most that was ever held, spare blocks included.

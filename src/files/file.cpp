@@ -35,12 +35,6 @@ int open_file(const fs::path& path, File::Mode mode) {
   return await_new_name(mode == File::Mode::create ? path.parent_path() : path) ? attempt() : first;
 }
 
-struct stat status_of(const File& file) {
-  struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0) throw_file_error(file.path(), "examine it", errno);
-  return status;
-}
-
 }  // namespace
 
 File::File(const fs::path& path, Mode mode) : File(path, open_file(path, mode)) {
@@ -55,7 +49,11 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-std::uint64_t File::size() const { return status_of(*this).st_size; }
+struct stat File::status() const {
+  struct stat found {};
+  if (fstat(descriptor_, &found) != 0) throw_file_error(path_, "examine it", errno);
+  return found;
+}
 
 std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> to) const {
   std::size_t done = 0;

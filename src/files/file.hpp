@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -24,7 +26,8 @@ class File {
 
   const fs::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
-  std::uint64_t size() const;
+  struct stat status() const;
+  std::uint64_t size() const { return status().st_size; }
 
   /// Returns fewer bytes than asked for only at the end of the file.
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> to) const;

@@ -23,8 +23,7 @@ std::string stamp_of(const fs::path& path) {
 
 std::string fingerprint_of(const fs::path& path) {
   const File file(path, File::Mode::read);
-  struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0) throw_file_error(path, "examine it", errno);
+  const struct stat status = file.status();
   const std::size_t end_bytes = std::min<std::size_t>(status.st_size, 16 << 10);
   std::vector<std::byte> ends(2 * end_bytes);
   file.read_some(0, std::span(ends).first(end_bytes));

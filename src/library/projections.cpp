@@ -25,27 +25,31 @@ void Projections::for_stacks(const SlabView& voxels, const SlabView& rays, Domai
   const Index systems = scan_.systems_in(voxels.extent.slices);
   const bool is_one_slice = systems == 1 && !scan_.couples_slices();
   const Precision usual = device_.kind() == DeviceKind::gpu && !is_one_slice ? precision_ : Precision::float32;
-  for (const Range stack : stacks(projector_for(usual, is_one_slice), systems)) {
+  const Projector& projector = projector_for(usual, is_one_slice);
+  for (const Range stack : stacks(projector, systems)) {
     const SlabView own_voxels = voxels.slices(scan_.slices_of(stack));
     const SlabView own_rays = rays.slices(scan_.rows_of(stack));
     const auto [from, to] = input == Domain::volume ? std::pair(own_voxels, own_rays) : std::pair(own_rays, own_voxels);
-    // All slices of a cone share one scale, which a few may spoil for the others.
-    const bool has_halves =
-        usual == Precision::mixed &&
-        (!scan_.couples_slices() || magnitude_for_halves({.counts = count_magnitudes(device_, from)}));
-    const std::vector<Summary> ranges =
-        has_halves ? summarize_systems(device_, from, stack.count) : std::vector<Summary>();
-    std::vector<float> magnitudes(stack.count, 1);
-    std::ranges::transform(ranges, magnitudes.begin(),
-                           [&](const Summary& range) { return mask_magnitude(scan_) * range.magnitude(); });
-    project(*projector_for(has_halves ? usual : Precision::float32, is_one_slice).open(magnitudes), own_voxels,
-            own_rays);
-    // Halves would hide an overflow.
-    for (Index system = 0; system < std::ssize(ranges); ++system) {
-      if (ranges[system].count < from.extent.voxels() / stack.count)
-        device_.apply(to.slices(even_share(to.extent.slices, system, stack.count)), ops::Assign{Field::uniform(NAN)});
+    std::unique_ptr<Projection> projection = projector.open_for(from, mask_magnitude(scan_));
+    if (!projection)
+      projection = usual == Precision::float32 ? projector.open(std::vector(stack.count, 1.0F)) : open_cone_for(from);
+    if (projection) {
+      project(*projection, own_voxels, own_rays);
+    } else {
+      device_.apply(to, ops::Assign{Field::uniform(NAN)});
     }
   }
+}
+
+std::unique_ptr<Projection> Projections::open_cone_for(const SlabView& input) {
+  const std::vector<Summary> slices = device_.summarize(input, Field::uniform(1));
+  Summary all;
+  for (const Summary& slice : slices) all.merge(slice);
+  if (all.count < input.extent.voxels()) return nullptr;
+  // All slices share one scale, which a few may spoil for the others.
+  const bool suits_halves = magnitude_for_halves({.counts = count_magnitudes(slices)}).has_value();
+  return projector_for(suits_halves ? precision_ : Precision::float32, false)
+      .open(std::array{mask_magnitude(scan_) * all.magnitude()});
 }
 
 void Projections::turn(const ConstTensor& scans, const SlabView& from, const SlabView& to, int rolls,
@@ -66,7 +70,7 @@ void Projections::forward(const ConstTensor& volume, const Tensor& scan) {
   for_stacks(slab_of(volume), upright ? upright : result, Domain::volume,
              [](Projection& projection, const SlabView& voxels, const SlabView& rays) {
                projection.load_volume(voxels.field(), Field::uniform(1));
-               projection.forward(0, {.integrals = rays.values});
+               projection.integrate(0, rays.values);
              });
   if (upright) turn(scan, upright, result, -1, false);
 }

@@ -19,6 +19,8 @@ class Projections {
   using Project = std::function<void(Projection& projection, const SlabView& voxels, const SlabView& rays)>;
 
   const Projector& projector_for(Precision precision, bool is_one_slice);
+  /// In mixed precision, for which it waits for the device. Nothing if a value is not finite, which halves would hide.
+  std::unique_ptr<Projection> open_cone_for(const SlabView& input);
   /// Calls `project` for each stack of systems.
   void for_stacks(const SlabView& voxels, const SlabView& rays, Domain input, const Project& project);
   /// Turns each scan's frames by so many times the roll, or does the transpose of that.

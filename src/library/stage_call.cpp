@@ -143,8 +143,7 @@ void StageCall::leave(const Stage& stage, Piece& piece, Records& records) const 
   if (!piece.error.empty()) throw ItemError(piece.error);
   if (traits.scan != nullptr && summarize_all(device_, piece.data).count < piece.data.extent.voxels())
     throw ItemError(overflow_message(traits.may_overflow));
-  for (const auto& [warning, count] : piece.notes)
-    add_once(records.warnings, count > 0 ? fmt::format("{}: {}", warning, count) : warning);
+  for (const auto& note : piece.notes) add_once(records.warnings, worded(note));
   for (const auto& [object, name, values] : stage.attributes(piece.yield))
     (name == "weight" ? records.weights : name == "center" ? records.centers : records.rolls).push_back(values.at(0));
   for (const auto& [table, first, values] : piece.tables) {

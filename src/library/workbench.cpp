@@ -22,6 +22,18 @@ std::unique_ptr<Device> open_device_for(const Resources& resources, const std::a
   return gpu::open_device(resources.gpu, {threads, &stop_request, resources.stream});
 }
 
+/// Lasts as long as a call works on the device.
+class Visit {
+ public:
+  explicit Visit(Device& device) : device_(device) { device.attach_thread(); }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() { device_.memory().end_call(); }
+
+ private:
+  Device& device_;
+};
+
 }  // namespace
 
 const StageType& tensor_stage(std::string_view name) {
@@ -33,26 +45,30 @@ const StageType& tensor_stage(std::string_view name) {
 }
 
 Workbench::Workbench(const Resources& resources, std::optional<GivenScan> scan)
-    : scan_(std::move(scan)), device_(open_device_for(resources, is_stopped_)), context_{*device_} {}
+    : scan_(std::move(scan)), device_(open_device_for(resources, is_stopped_)), context_{*device_} {
+  device_->memory().end_call();
+}
 
 Projections* Workbench::projections_for(const ConstTensor& input, const Tensor& output, Domain from) {
-  device_->attach_thread();
   require_result(input, output, scan_->result_shape(input.shape, from));
   if (!projections_) projections_.emplace(*device_, *scan_);
   return values_in(output.shape) > 0 ? &*projections_ : nullptr;
 }
 
 void Workbench::forward(const ConstTensor& volume, const Tensor& scan) {
+  const Visit visit(*device_);
   if (Projections* projections = projections_for(volume, scan, Domain::volume)) projections->forward(volume, scan);
 }
 
 void Workbench::transposed(const ConstTensor& scan, const Tensor& volume) {
+  const Visit visit(*device_);
   if (Projections* projections = projections_for(scan, volume, Domain::projections))
     projections->transposed(scan, volume);
 }
 
 void Workbench::fbp_transposed(const ConstTensor& volume, const Tensor& scan, const Options& options) {
   const GivenOptions given = options_of(tensor_stage("fbp"), options);
+  const Visit visit(*device_);
   if (Projections* projections = projections_for(volume, scan, Domain::volume))
     projections->fbp_transposed(filter_of(given.settings()), given.settings().integer("pad"), volume, scan);
 }
@@ -61,7 +77,7 @@ Records Workbench::reconstruct(std::string_view solver, const ConstTensor& scan,
                                const ProgressCallback& progress) {
   const StageType& type = tensor_stage(solver);
   if (!type.gives) throw JobError(type.name + " is no solver, and has a function of its own");
-  device_->attach_thread();
+  const Visit visit(*device_);
   require_result(scan, volume, scan_->result_shape(scan.shape, Domain::projections));
   options.try_emplace("precision", scan_->precision_name());
   // Rows that have nothing to do with each other all go together, and so share their weights.
@@ -75,7 +91,7 @@ Records Workbench::reconstruct(std::string_view solver, const ConstTensor& scan,
 
 Records Workbench::equalize(const ConstTensor& image, const Tensor& result, const Options& options,
                             const ProgressCallback& progress) {
-  device_->attach_thread();
+  const Visit visit(*device_);
   if (image.shape.size() < 2)
     throw JobError(fmt::format("expected an image with two axes or more, but found {}", to_text(image.shape)));
   require_result(image, result, mapped_shape(image.shape, {}, {}));

@@ -28,7 +28,7 @@ class SupersampledProjection final : public Projection {
 
   std::vector<double> forward(int subset, const RayStep& step) override {
     device_.apply(fine_rays_, ops::Assign{Field::uniform(NAN)});  // marks the rays of other subsets
-    fine_->forward(subset, {.integrals = fine_rays_.values});
+    fine_->integrate(subset, fine_rays_.values);
     device_.apply(rays_, ops::MergeColumns{fine_rays_.field(), factor_});
     if (step.integrals != nullptr) device_.apply({step.integrals, rays_.extent}, ops::Overlay{rays_.field()});
 

@@ -20,8 +20,7 @@ ResultTotals totals_of(const ItemPlan& plan, const Findings& findings) {
   }
   for (const auto& [stage, yield] : findings.yields)
     std::ranges::copy(plan.stages[stage]->attributes(yield), std::back_inserter(totals.attributes));
-  for (const auto& [warning, count] : findings.notes)
-    totals.warnings.push_back(count > 0 ? fmt::format("{}: {}", warning, count) : warning);
+  for (const auto& note : findings.notes) totals.warnings.push_back(worded(note));
   return totals;
 }
 

@@ -74,6 +74,54 @@ def test_work_follows_the_current_stream(device):
         assert torch.equal(A.T(A(late.add_(x))), expected)
 
 
+@pytest.mark.parametrize("precision", ["mixed", "float32"])
+@pytest.mark.parametrize("name", GEOMETRIES)
+def test_projections_are_queued_without_a_wait(device, name, precision):
+    if device == "cpu":
+        pytest.skip("the CPU has no streams")
+    A = projector(name, precision=precision)
+    if len(A.volume_shape) == 3 and precision == "mixed":
+        pytest.skip("it waits for its range")
+    volumes = [noise((batch, *A.volume_shape), device).requires_grad_() for batch in (1, 3, 17)]
+    work = lambda: [torch.autograd.grad(A.T(A(x)), x, x)[0] for x in volumes]  # noqa: E731
+    expected = work()
+    torch.cuda._sleep(10**9)
+    got = work()
+    assert not torch.cuda.current_stream().query()
+    assert all(map(torch.equal, got, expected))
+
+
+def test_no_call_waits_for_another_stream(device):
+    if device == "cpu":
+        pytest.skip("the CPU has no streams")
+
+    def work():
+        for name in ("fan", "wide cone"):
+            A = projector(name)
+            for batch in (1, 20, 2):
+                p = A(torch.ones(batch, *A.volume_shape, device=device)).requires_grad_()
+                tomobatch.fbp(A, p).sum().backward()
+                tomobatch.equalize(tomobatch.sirt(A, p, iterations=2))
+
+    work()  # loading a kernel may wait
+    with torch.cuda.stream(other := torch.cuda.Stream()):
+        torch.cuda._sleep(4 * 10**9)
+    work()
+    assert not other.query()
+
+
+def test_a_projector_may_outlive_its_stream(device):
+    if device == "cpu":
+        pytest.skip("the CPU has no streams")
+    cupy = pytest.importorskip("cupy")
+    A = projector("parallel")
+    expected = A(cupy.asarray(X))
+    with cupy.cuda.Stream(non_blocking=True):
+        got = A(cupy.asarray(X))
+    del A
+    assert cupy.array_equal(got, expected)
+
+
 @pytest.mark.parametrize("name", ["parallel", "wide cone", "leaning"])
 @pytest.mark.parametrize("batch", [(0,), (2, 0), (0, 3)])
 def test_an_empty_batch_gives_an_empty_one(device, name, batch):

@@ -7,9 +7,16 @@ namespace tomobatch::gpu {
 namespace {
 
 constexpr int kForwardThreads = kOneSliceBlockColumns * kOneSliceBlockViews;
-constexpr int kSide = 32;  // of a block of voxels
-constexpr int kPerThread = 8;
-constexpr int kBackwardThreads = kSide * kSide / kPerThread;
+constexpr int kSide = 32;    // of a block of voxels
+constexpr int kRowStep = 4;  // between the voxels of a thread
+constexpr int kBackwardThreads = kSide * kRowStep;
+
+/// A thread's rows of the block. A small grid is shared out further, along z of the launch, or most of the card would
+/// idle. That changes no bits.
+template <int kPerThread>
+__device__ int row_of(int i) {
+  return (kPerThread * kRowStep == kSide ? i : blockIdx.z * kPerThread + i) * kRowStep;
+}
 
 __device__ void store_voxel(const OneSliceLaunch& launch, int x, int y, float value) {
   launch.rows.values[Index{y} * launch.rows.pitch() + x + 1] = value;
@@ -98,11 +105,12 @@ struct alignas(16) TwoTaps {
             launch.view_start(index) + origin - kFloorShiftBits};
   }
 
+  template <int kPerThread>
   __device__ void add(float (&sums)[kPerThread], float x, float y) const {
     const float base = fmaf(x, per_x, fmaf(y, per_y, column));
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
-      const auto [cell, share] = quick_floor(fmaf(i * (kSide / kPerThread), per_y, base));
+      const auto [cell, share] = quick_floor(fmaf(row_of<kPerThread>(i), per_y, base));
       sums[i] = fmaf(__saturatef(fmaf(share, step, width)), __ldg(cells + cell), sums[i]);
       sums[i] = fmaf(__saturatef(fmaf(share, -step, width + step)), __ldg(cells + cell + 1), sums[i]);
     }
@@ -124,9 +132,11 @@ struct alignas(16) AnyTaps {
             launch.view_start(index) + origin};
   }
 
+  template <int kPerThread>
   __device__ void add(float (&sums)[kPerThread], float x, float y) const {
+    y += row_of<kPerThread>(0);
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i, y += kSide / kPerThread) {
+    for (int i = 0; i < kPerThread; ++i, y += kRowStep) {
       const float offset = view.offset(x, y);
       const float step = view.step(x, y);
       const float last = fminf(__fdividef(offset + widest, -step), last_column);
@@ -138,7 +148,7 @@ struct alignas(16) AnyTaps {
   }
 };
 
-template <class Taps>
+template <class Taps, int kPerThread>
 __global__ void __launch_bounds__(kBackwardThreads)
     backward_kernel(const __grid_constant__ OneSliceLaunch launch, const __grid_constant__ VoxelStep step) {
   // A warp has 8 x 4 voxels at a time, which meet few columns.
@@ -151,12 +161,13 @@ __global__ void __launch_bounds__(kBackwardThreads)
     if (const int index = first + threadIdx.x; index < launch.view_count)
       views[threadIdx.x] = Taps::of(launch, index, launch.views[index].from(blockIdx.x * kSide, blockIdx.y * kSide, 0));
     __syncthreads();
+#pragma unroll 4
     for (int i = 0; i < min(kBackwardThreads, launch.view_count - first); ++i) Taps(views[i]).add(sums, own_x, own_y);
   }
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
     const int x = blockIdx.x * kSide + own_x;
-    const int y = blockIdx.y * kSide + own_y + i * (kSide / kPerThread);
+    const int y = blockIdx.y * kSide + own_y + row_of<kPerThread>(i);
     if (x >= launch.nx() || y >= launch.ny()) continue;
     const Index cell = Index{y} * launch.nx() + x;
     const VoxelStep::Input input = step.load(0, cell);
@@ -182,6 +193,14 @@ __global__ void load_rays_kernel(const OneSliceLaunch launch, const Field rays, 
   launch.view_start(view)[column] = is_finite(measured.at(0, ray)) ? rays.at(0, ray) * gain : 0;
 }
 
+template <int kPerThread>
+void launch_backward(const OneSliceLaunch& launch, const VoxelStep& step) {
+  const auto kernel = launch.has_two_taps ? backward_kernel<TwoTaps, kPerThread> : backward_kernel<AnyTaps, kPerThread>;
+  const dim3 grid(ceil_div(launch.nx(), kSide), ceil_div(launch.ny(), kSide), kSide / kRowStep / kPerThread);
+  kernel<<<grid, kBackwardThreads, 0, launch.stream>>>(launch, step);
+  check_launch();
+}
+
 }  // namespace
 
 void one_slice_load_volume(const OneSliceLaunch& launch, Field volume, Field mask) {
@@ -203,10 +222,9 @@ void one_slice_forward(const OneSliceLaunch& launch, const RayStep& step, double
 }
 
 void one_slice_backward(const OneSliceLaunch& launch, const VoxelStep& step) {
-  const auto kernel = launch.has_two_taps ? backward_kernel<TwoTaps> : backward_kernel<AnyTaps>;
-  kernel<<<dim3(ceil_div(launch.nx(), kSide), ceil_div(launch.ny(), kSide)), kBackwardThreads, 0, launch.stream>>>(
-      launch, step);
-  check_launch();
+  constexpr Index kEnoughBlocks = 512;
+  const bool is_small = Index{launch.nx()} * launch.ny() < kEnoughBlocks * kSide * kSide;
+  is_small ? launch_backward<2>(launch, step) : launch_backward<kSide / kRowStep>(launch, step);
 }
 
 }  // namespace tomobatch::gpu

@@ -20,14 +20,17 @@ class OneSliceProjection final : public Projection {
   OneSliceProjection(Device& device, const std::vector<SubsetTables>& subsets)
       : device_(device),
         subsets_(subsets),
-        rows_(zero_operand(device, largest().rows.cells())),
-        grid_columns_(zero_operand(device, largest().grid_columns.cells())),
-        residual_(zero_operand(device, one_slice_residual_cells(largest().view_count, largest().columns))),
+        operands_(zero_operand(
+            device, row_cells() + column_cells() + one_slice_residual_cells(largest().view_count, largest().columns))),
         squares_(device.memory().allocate<double>(blocks_of(largest()))) {}
 
   void load_volume(Field volume, Field mask) override { one_slice_load_volume(launch(0), volume, mask); }
   void load_rays(int subset, Field rays, Field measured) override {
     one_slice_load_rays(launch(subset), rays, measured);
+  }
+
+  void integrate(int subset, float* integrals) override {
+    one_slice_forward(launch(subset), {.integrals = integrals}, squares_.get());
   }
 
   std::vector<double> forward(int subset, const RayStep& step) override {
@@ -43,21 +46,21 @@ class OneSliceProjection final : public Projection {
     return one_slice_forward_blocks(launch.view_count, launch.columns);
   }
   const OneSliceLaunch& largest() const { return subsets_[0].launch; }
+  Index row_cells() const { return largest().rows.cells(); }
+  Index column_cells() const { return largest().grid_columns.cells(); }
 
   OneSliceLaunch launch(int subset) const {
     OneSliceLaunch own = subsets_[subset].launch;
-    own.rows.values = rows_.get();
-    own.grid_columns.values = grid_columns_.get();
-    own.residual = residual_.get();
+    own.rows.values = operands_.get();
+    own.grid_columns.values = own.rows.values + row_cells();
+    own.residual = own.grid_columns.values + column_cells();
     own.stream = stream_of(device_);
     return own;
   }
 
   Device& device_;
   const std::vector<SubsetTables>& subsets_;
-  Buffer<float> rows_;
-  Buffer<float> grid_columns_;
-  Buffer<float> residual_;
+  Buffer<float> operands_;  // together, so that one launch clears them
   Buffer<double> squares_;
 };
 

@@ -103,8 +103,7 @@ template <int kSlices>
 void launch_band(dim3 grid, int rows, bool follows, const Launch& launch, const BandBlock* blocks,
                  const VolumeMaps& maps, const RunSums& run, int first_group) {
   const int shared_bytes = BlockSlices<kSlices>::ring_bytes(rows);
-  check(cudaFuncSetAttribute(band_kernel<kSlices>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-        "reserve shared memory");
+  allow_shared(band_kernel<kSlices>, shared_bytes);
   cudaLaunchAttribute overlap{cudaLaunchAttributeProgrammaticStreamSerialization};
   overlap.val.programmaticStreamSerializationAllowed = follows ? 1 : 0;
   const cudaLaunchConfig_t config{

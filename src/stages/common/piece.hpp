@@ -36,6 +36,9 @@ struct Tally {
 
 /// Warnings, each with a count that adds up over slabs.
 using Notes = std::map<std::string, Index>;
+inline std::string worded(const Notes::value_type& note) {
+  return note.second > 0 ? note.first + ": " + std::to_string(note.second) : note.first;
+}
 
 /// Values for a table of the result, from its volume's value `first` on.
 struct TableValues {

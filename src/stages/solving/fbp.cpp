@@ -34,7 +34,7 @@ class FbpStage final : public Reconstruction, Splittable {
 
   Tally gather(Device& device, const Piece& piece) const override {
     Tally tally = Reconstruction::gather(device, piece);
-    if (scan().couples_slices()) tally.counts = count_magnitudes(device, piece.data);
+    if (scan().couples_slices()) tally.counts = count_magnitudes(device.summarize(piece.data, Field::uniform(1)));
     return tally;
   }
 

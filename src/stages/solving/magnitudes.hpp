@@ -11,9 +11,9 @@ namespace tomobatch {
 constexpr int kLeastExponent = -149;
 
 /// A tally's counts: how many slices have each exponent in their largest value.
-inline std::vector<std::uint64_t> count_magnitudes(Device& device, const SlabView& slab) {
+inline std::vector<std::uint64_t> count_magnitudes(std::span<const Summary> slices) {
   std::vector<std::uint64_t> counts(FLT_MAX_EXP - kLeastExponent);
-  for (const Summary& slice : device.summarize(slab, Field::uniform(1))) {
+  for (const Summary& slice : slices) {
     if (slice.magnitude() > 0) ++counts[std::ilogb(slice.magnitude()) - kLeastExponent];
   }
   return counts;

@@ -29,7 +29,7 @@ class Project final : public Stage, Splittable {
   }
 
   Tally gather(Device& device, const Piece& piece) const override {
-    return {.counts = count_magnitudes(device, piece.data)};
+    return {.counts = count_magnitudes(device.summarize(piece.data, Field::uniform(1)))};
   }
 
   Range needs(Range wanted) const override { return slices_seen_by(scan_, wanted); }
@@ -51,7 +51,7 @@ class Project final : public Stage, Splittable {
       for (const Range stack : stacks(*projector, scan_.couples_slices() ? 1 : piece->wanted.count)) {
         const auto projection = projector->open(std::span(rounding.magnitudes).subspan(stack.first, stack.count));
         projection->load_volume(piece->data.field().from_slice(stack.first), Field::uniform(1));
-        projection->forward(0, {.integrals = rays.slices(stack).values});
+        projection->integrate(0, rays.slices(stack).values);
       }
       piece->data = std::move(rays);
     }

@@ -148,19 +148,19 @@ void Reconstruction::hand_over(const SolveReport& report, Range systems, Piece& 
   const std::span norms(report.residual_norms);
   piece.store("residual" + suffix_, piece.wanted.first * residual_columns_,
               norms.subspan(systems.first * residual_columns_, systems.count * residual_columns_));
+  const std::string advice = name_.ends_with("sirt") ? "Lower relaxation or subsets" : "Try precision: float32";
   for (Index system = systems.first; system < systems.end(); ++system) {
     const std::span own = norms.subspan(system * residual_columns_, report.iterations[system] + 1);
     if (!std::ranges::all_of(own, [](float norm) { return std::isfinite(norm); })) {
-      piece.error = own[0] < kHugeNorm
-                        ? name_ + ": the solve diverged until its values overflowed. Lower relaxation or subsets"
-                        : overflow_message(name_);
+      piece.error = own[0] < kHugeNorm ? name_ + ": the solve diverged until its values overflowed. " + advice
+                                       : overflow_message(name_);
     }
     if (own[0] > kNearlyOverflowingNorm) {
       piece.note(name_ + ": measurements this large may overflow float32 in the solve. Scale them down with multiply",
                  Piece::kUncounted);
     }
     piece.note(name_ + ": non-finite measurements, left out", report.non_finite[system]);
-    piece.note(fmt::format("{}: the residual rose, so the solve diverged. Lower relaxation or subsets. {}", name_,
+    piece.note(fmt::format("{}: the residual rose, so the solve diverged. {}. {}", name_, advice,
                            scan_.couples_slices() ? "Volumes" : "Slices"),
                report.diverged[system] ? 1 : 0);
   }
