@@ -68,10 +68,10 @@ class PlanarProjection final : public Projection {
   void load_volume(Field volume, Field mask) override { load_volume_operand(launch(0), volume, mask); }
   void load_rays(int subset, Field rays, Field measured) override { load_ray_operand(launch(subset), rays, measured); }
 
-  void integrate(int subset, float* integrals) override { project(subset, {.integrals = integrals}); }
+  void integrate(int subset, float* integrals) override { project(subset, {.integrals = integrals}, false); }
 
   std::vector<double> forward(int subset, const RayStep& step) override {
-    project(subset, step);
+    project(subset, step, true);
     sum_squares(launch(subset), squares_.get(), forward_blocks(subset), sums_.get());
     return device_.download(sums_.get(), slices_);
   }
@@ -79,7 +79,7 @@ class PlanarProjection final : public Projection {
   void backward(int subset, const VoxelStep& step) override {
     const TilePlan& plan = tables_.subsets[subset].plan;
     if (on_tensor_cores() && plan.warpgroup_backward) {
-      warpgroup_backward(launch(subset), *plan.warpgroup_backward, step);
+      warpgroup_backward(launch(subset), *plan.warpgroup_backward, step, false);
     } else if (on_tensor_cores()) {
       tensor_backward(launch(subset), plan.backward, step);
     } else if (tables_.has_tiles) {
@@ -89,10 +89,17 @@ class PlanarProjection final : public Projection {
     }
   }
 
+  bool spread(int subset, float* volume) override {
+    const std::optional<BoxStages>& shape = tables_.subsets[subset].plan.warpgroup_backward;
+    if (!on_tensor_cores() || !shape) return false;
+    warpgroup_backward(launch(subset), *shape, {.volume = volume}, true);
+    return true;
+  }
+
  private:
   bool on_tensor_cores() const { return tables_.precision == Precision::mixed; }
 
-  void project(int subset, const RayStep& step) {
+  void project(int subset, const RayStep& step, bool needs_residuals) {
     const SubsetTables& own = tables_.subsets[subset];
     if (!own.runs.empty()) {
       const auto blocks_of = [&](Range band) { return own.band_table.on_device(device_, band, table_room_); };
@@ -101,8 +108,9 @@ class PlanarProjection final : public Projection {
       const TilePlan& plan = own.plan;
       const int all = forward_blocks(subset);
       const int first = plan.warpgroup_blocks;
+      float* const squares = needs_residuals ? squares_.get() : nullptr;
       if (first > 0)
-        warpgroup_forward(launch(subset), {own.blocks.get(), first, plan.warpgroup_rows, squares_.get(), all}, step);
+        warpgroup_forward(launch(subset), {own.blocks.get(), first, plan.warpgroup_rows, squares, all}, step);
       if (first < all) {
         (on_tensor_cores() ? tensor_forward : float_forward)(
             launch(subset), {own.blocks.get() + first, all - first, plan.forward_rows, squares_.get() + first, all},

@@ -49,8 +49,10 @@ struct ForwardBlocks {
   int squares_stride;
 };
 
+/// Without `squares` it stores only the integrals.
 void warpgroup_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step);
-void warpgroup_backward(const Launch& launch, const BoxStages& shape, const VoxelStep& step);
+/// With `sums_alone` it only stores them in the step's volume.
+void warpgroup_backward(const Launch& launch, const BoxStages& shape, const VoxelStep& step, bool sums_alone);
 
 /// Leaves sums of squares as ForwardBlocks do, in rows that are `band_squares` long.
 struct Bands {

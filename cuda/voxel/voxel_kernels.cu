@@ -93,6 +93,22 @@ __global__ void __launch_bounds__(kThreads) sum_terms_kernel(const SlabView slab
   slab.values[voxel] = sum;
 }
 
+/// Making a weight costs far more than using it, so a thread takes four slices.
+__global__ void __launch_bounds__(kThreads) spread_quads_kernel(const SlabView slab, const ops::SpreadToColumns op) {
+  const Index quad = Index{blockIdx.x} * kThreads + threadIdx.x;
+  if (4 * quad >= slab.extent.voxels()) return;
+  const Index ray = 4 * quad / slab.extent.columns;
+  const auto own = static_cast<int>(quad % (slab.extent.columns / 4));
+  float4 sums{};
+  op.for_each_voxel(ray / slab.extent.lines, static_cast<int>(ray % slab.extent.lines),
+                    [&](const float* slices, float weight) {
+                      const float4 values = __ldg(reinterpret_cast<const float4*>(slices) + own);
+                      sums = {fmaf(weight, values.x, sums.x), fmaf(weight, values.y, sums.y),
+                              fmaf(weight, values.z, sums.z), fmaf(weight, values.w, sums.w)};
+                    });
+  reinterpret_cast<float4*>(slab.values)[quad] = sums;
+}
+
 __device__ Summary block_summary(const Summary& own) {
   return block_reduce(own, [](Summary a, const Summary& b) {
     a.merge(b);
@@ -233,6 +249,10 @@ void launch_count_tiles(Stream stream, SlabView slab, Field mask, const Tiling& 
 void launch_apply(Stream stream, SlabView slab, const ops::Any& op, Counter* flagged) {
   if (const auto* sort = std::get_if<ops::SortColumn>(&op); sort != nullptr && launch_sort_columns(stream, *sort))
     return;
+  if (const auto* spread = std::get_if<ops::SpreadToColumns>(&op); spread != nullptr && slab.extent.columns % 4 == 0) {
+    spread_quads_kernel<<<ceil_div<Index>(slab.extent.voxels() / 4, kThreads), kThreads, 0, stream>>>(slab, *spread);
+    return check_launch();
+  }
   const Index blocks = parts_of(slab.extent, kApplyPart) * slab.extent.slices;
   const auto launch = [&]<class Op>(const Op& chosen) {
     if constexpr (ops::Summing<Op>) {

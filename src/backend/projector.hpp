@@ -79,6 +79,9 @@ class Projection {
   virtual void integrate(int subset, float* integrals) { forward(subset, {.integrals = integrals}); }
   /// The volume operand becomes the masked new volume.
   virtual void backward(int subset, const VoxelStep& step) = 0;
+  /// Stores the plain sums over whatever `volume` holds, and leaves the volume operand undefined. Does nothing and
+  /// returns false if it has no quicker way than `backward` on zeros.
+  virtual bool spread(int /*subset*/, float* /*volume*/) { return false; }
 };
 
 enum class Precision { mixed, float32 };

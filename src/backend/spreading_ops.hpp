@@ -79,7 +79,7 @@ struct FoldLines {
 };
 
 /// Of FBP's back projection in a plane. Slices share their weights, so they lie innermost: the grid is [y][x][slice],
-/// and the slab [view][column][slice].
+/// and the slab [view][column][slice]. Both must be whole allocations, for their alignment.
 struct SpreadToColumns {
   SlabView grid;
   int first_y;

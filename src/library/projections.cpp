@@ -23,9 +23,12 @@ const Projector& Projections::projector_for(Precision precision, bool is_one_sli
 
 void Projections::for_stacks(const SlabView& voxels, const SlabView& rays, Domain input, const Project& project) {
   const Index systems = scan_.systems_in(voxels.extent.slices);
-  const bool is_one_slice = systems == 1 && !scan_.couples_slices();
-  const Precision usual = device_.kind() == DeviceKind::gpu && !is_one_slice ? precision_ : Precision::float32;
-  const Projector& projector = projector_for(usual, is_one_slice);
+  if (systems == 1 && !scan_.couples_slices()) {
+    if (!lone_slice_) lone_slice_ = projector_for(Precision::float32, true).open(std::array{1.0F});
+    return project(*lone_slice_, voxels, rays);
+  }
+  const Precision usual = device_.kind() == DeviceKind::gpu ? precision_ : Precision::float32;
+  const Projector& projector = projector_for(usual, false);
   for (const Range stack : stacks(projector, systems)) {
     const SlabView own_voxels = voxels.slices(scan_.slices_of(stack));
     const SlabView own_rays = rays.slices(scan_.rows_of(stack));
@@ -81,8 +84,9 @@ void Projections::transposed(const ConstTensor& scan, const Tensor& volume) {
   if (upright) turn(scan, given, upright, -1, true);
   for_stacks(slab_of(volume), upright ? upright : given, Domain::projections,
              [&](Projection& projection, const SlabView& voxels, const SlabView& rays) {
-               device_.clear(voxels);
                projection.load_rays(0, rays.field(), Field::uniform(0));
+               if (projection.spread(0, voxels.values)) return;
+               device_.clear(voxels);
                projection.backward(0, {.volume = voxels.values});
              });
 }

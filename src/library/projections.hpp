@@ -31,6 +31,7 @@ class Projections {
   const Scan& scan_;
   Precision precision_;
   std::map<std::pair<Precision, bool>, std::unique_ptr<Projector>> projectors_;
+  std::unique_ptr<Projection> lone_slice_;  // stays open, since opening it is much of a small call
   std::optional<FbpTranspose> fbp_;
 };
 

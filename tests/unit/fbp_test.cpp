@@ -129,7 +129,7 @@ class FbpTransposeTest : public OnEachBackend {
 TEST_P(FbpTransposeTest, HoldsInAPlane) {
   for (const auto& [name, scan] : awkward_scans()) {
     SCOPED_TRACE(name);
-    expect_transpose(scan, 2);
+    for (const Index slices : {2, 8}) expect_transpose(scan, slices);
   }
   expect_transpose(standard_scan(9, 7), 70);
 }

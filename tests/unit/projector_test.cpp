@@ -18,16 +18,22 @@ class ProjectorTest : public OnEachBackend {
     const Slab volume = upload(x, setup.scan.volume_extent(1));
     const Slab rays = upload(y, setup.scan.ray_extent(1));
     const Slab forward = device().make_slab(rays.extent, Field::uniform(NAN));
+    const Slab integrated = device().make_slab(rays.extent, Field::uniform(NAN));
     const Slab backward = device().make_slab(volume.extent, Field::uniform(0));
     for (const Range batch : stacks(projector, std::ssize(x))) {
       const auto projection = projector.open(std::vector<float>(batch.count, 4));
       for (int subset = 0; subset < setup.subsets; ++subset) {
         projection->load_volume(volume.slices(batch).field(), Field::uniform(1));
         projection->forward(subset, {.integrals = forward.slices(batch).values});
+        projection->integrate(subset, integrated.slices(batch).values);
         projection->load_rays(subset, rays.slices(batch).field(), Field::uniform(0));
         projection->backward(subset, {.volume = backward.slices(batch).values});
+        if (setup.subsets > 1) continue;
+        const Slab spread = device().make_slab(volume.extent.with_slices(batch.count), Field::uniform(NAN));
+        EXPECT_TRUE(!projection->spread(subset, spread.values) || download(spread) == download(backward.slices(batch)));
       }
     }
+    EXPECT_TRUE(download(integrated) == download(forward));
     return {download(forward), download(backward)};
   }
 

@@ -187,8 +187,8 @@ class RayTileSums {
         commit_products();
         // The products keep shared memory busy, so a load needs a head start. That after a stage's last line is unused.
         if (!kWide) windows_[ray_tile] = windows[1].of[first_ray_tile_ + ray_tile];
-        // Wide windows need the registers that a product under way would hold.
-        await_products<kWide ? 0 : 1>();
+        // With many slices, wide windows need the registers that a product under way would hold.
+        await_products<kWide && kSlices >= kMaxLanes ? 0 : 1>();
       }
       ++line;
     } while (++windows != end);

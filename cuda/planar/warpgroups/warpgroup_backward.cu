@@ -176,6 +176,24 @@ class SquareSums {
     });
   }
 
+  /// Straight from the registers, where eight threads have a row of a square.
+  __device__ void store(const Launch& launch, float* volume, int first_slice) const {
+#pragma unroll
+    for (int i = 0; i < kSlices / 4; ++i) {
+      const int slice = first_slice + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+      const float unscaled = inverse_power_of_two(load_constant(launch.scales + slice));
+#pragma unroll
+      for (int voxel = 0; voxel < 2 * kReaderTiles; ++voxel) {
+        const int x = first_x() + voxel / 2 * kSquareSide + threadIdx.x / 4 % 8;
+        const int y = first_y() + threadIdx.x / 32 * 2 + voxel % 2;
+        if (slice < launch.slices && x < launch.nx && y < launch.ny) {
+          volume[slice * launch.cells() + y * launch.nx + x] =
+              sums_[voxel / 2][i / 2][voxel % 2 * 2 + i % 2] * launch.voxel_size * unscaled;
+        }
+      }
+    }
+  }
+
  private:
   __device__ void add_round(const SquareViews<kWeighing>* views, int count, int first_column) {
     const Place place{place_.x, place_.y, first_column == 0 ? place_.column : place_.column + first_column};
@@ -263,7 +281,7 @@ __device__ void prefetch_voxels(const Launch& launch, const VoxelStep& step, int
   }
 }
 
-template <int kSlices, Weighing kWeighing>
+template <int kSlices, Weighing kWeighing, bool kSumsAlone>
 __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::kBlocksAtOnce)
     backward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ BoxStages shape,
                     const __grid_constant__ RowMaps maps, const __grid_constant__ VoxelStep step, int first_group) {
@@ -285,10 +303,11 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
     SquareSums<kSlices, kWeighing> sums;
     const auto* own_views = &shared_at<SquareViews<kWeighing>>(pinned(shared_address(tables.views[0][reader])));
     tables.ring.read_steps(steps, shape.stages, [&](int index, int stage) {
-      if (index == max(0, steps - 3)) prefetch_voxels(launch, step, group * launch.lanes, kSlices);
+      if (!kSumsAlone && index == max(0, steps - 3)) prefetch_voxels(launch, step, group * launch.lanes, kSlices);
       sums.add_stage(own_views + stage * (kReaders * kMostStageViews),
                      min(shape.lines, launch.view_count - index * shape.lines), warp_uniform(tables.rounds[stage]));
     });
+    if (kSumsAlone) return sums.store(launch, step.volume, group * launch.lanes);
     auto& parked = reinterpret_cast<ParkedSums<kSlices>&>(ring_rows);
     sums.park(parked);
     const int warp = warp_uniform(threadIdx.x / 32);
@@ -304,17 +323,20 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
 
 }  // namespace
 
-void warpgroup_backward(const Launch& launch, const BoxStages& shape, const VoxelStep& step) {
+void warpgroup_backward(const Launch& launch, const BoxStages& shape, const VoxelStep& step, bool sums_alone) {
   const RowMaps maps =
       map_rows(launch.residual, launch.lanes,
                {{{launch.columns, 1}, {launch.view_count, launch.columns}, {launch.groups(), launch.subset_rays()}}});
   with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
-    launch_with_shared(
-        with_weighing(launch.weighing,
-                      [&](auto kind) { return backward_kernel<decltype(slices)::value, decltype(kind)::value>; }),
-        dim3(ceil_div(launch.nx, kWidth) * kBandBlocks, ceil_div(launch.ny, kHeight * kBandBlocks), count),
-        kWarpgroupBlockThreads / 32, BlockSlices<slices.value>::shared_bytes(shape.group_rows()), launch, shape, maps,
-        step, first_group);
+    const auto kernel = with_weighing(launch.weighing, [&](auto kind) {
+      constexpr int kSlices = decltype(slices)::value;
+      constexpr Weighing kWeighing = decltype(kind)::value;
+      return sums_alone ? backward_kernel<kSlices, kWeighing, true> : backward_kernel<kSlices, kWeighing, false>;
+    });
+    const dim3 grid(ceil_div(launch.nx, kWidth) * kBandBlocks, ceil_div(launch.ny, kHeight * kBandBlocks), count);
+    launch_with_shared(kernel, grid, kWarpgroupBlockThreads / 32,
+                       BlockSlices<slices.value>::shared_bytes(shape.group_rows()), launch, shape, maps, step,
+                       first_group);
   });
 }
 

@@ -53,7 +53,30 @@ __device__ void finish_rays(const Launch& launch, const ForwardBlocks& blocks, c
   finisher.store_squares(blocks.squares + blockIdx.x, blocks.squares_stride);
 }
 
+/// Without residuals there is nothing to load or to add up, so each thread stores its sums from where they are.
 template <int kSlices>
+__device__ void store_integrals(const Launch& launch, const ForwardBlock& block, const Tables& tables, float* integrals,
+                                int group, RayTileSums<kSlices>& sums) {
+  const int columns = kBlockCells / block.view_slots;
+  const int first_slice = group * BlockSlices<kSlices>::kLanes + threadIdx.x % 4 * 2;
+#pragma unroll
+  for (int ray = 0; ray < 2 * kReaderTiles; ++ray) {
+    const int cell = tables.cells[sums.own_ray(ray / 2, ray % 2)];
+    const int column = block.first_column + cell % columns;
+    if (cell >= block.views * columns || column >= block.end_column) continue;
+    const float unit = tables.lengths[cell] * launch.voxel_size * (1 / kRayTileWeight);
+    float* const to = integrals + Index{launch.lines[block.first_view + cell / columns]} * launch.columns + column;
+#pragma unroll
+    for (int i = 0; i < kSlices / 4; ++i) {
+      const int slice = first_slice + i / 2 * 8 + i % 2;
+      const float sum = sums.fragments()[ray / 2][i / 2][ray % 2 * 2 + i % 2];
+      const float scale = load_constant(launch.scales + slice);
+      if (slice < launch.slices) to[slice * launch.rays] = sum * unit * inverse_power_of_two(scale);
+    }
+  }
+}
+
+template <int kSlices, bool kHasResiduals>
 __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::kBlocksAtOnce)
     forward_kernel(const __grid_constant__ Launch launch, const __grid_constant__ ForwardBlocks blocks,
                    const __grid_constant__ VolumeMaps maps, const __grid_constant__ RayStep step, int first_group) {
@@ -63,9 +86,13 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
   const ForwardBlock block = blocks.blocks[blockIdx.x];
   tables.find_rays(launch, block);
   march<kSlices>(block, maps, tables.ray_tiles, ring_rows, group, [&](RayTileSums<kSlices>& sums) {
-    auto& parked = reinterpret_cast<ParkedSums<kSlices>&>(ring_rows);
-    parked.park(sums.fragments(), [&](int ray_tile, int half) { return tables.cells[sums.own_ray(ray_tile, half)]; });
-    finish_rays(launch, blocks, block, tables, step, group, parked);
+    if constexpr (kHasResiduals) {
+      auto& parked = reinterpret_cast<ParkedSums<kSlices>&>(ring_rows);
+      parked.park(sums.fragments(), [&](int ray_tile, int half) { return tables.cells[sums.own_ray(ray_tile, half)]; });
+      finish_rays(launch, blocks, block, tables, step, group, parked);
+    } else {
+      store_integrals(launch, block, tables, step.integrals, group, sums);
+    }
   });
 }
 
@@ -74,7 +101,9 @@ __global__ void __launch_bounds__(kWarpgroupBlockThreads, BlockSlices<kSlices>::
 void warpgroup_forward(const Launch& launch, const ForwardBlocks& blocks, const RayStep& step) {
   const VolumeMaps maps(launch);
   with_block_slices(launch.lanes, launch.groups(), [&](auto slices, int first_group, int count) {
-    launch_with_shared(forward_kernel<slices.value>, dim3(blocks.count, count), kWarpgroupBlockThreads / 32,
+    const auto kernel =
+        blocks.squares != nullptr ? forward_kernel<slices.value, true> : forward_kernel<slices.value, false>;
+    launch_with_shared(kernel, dim3(blocks.count, count), kWarpgroupBlockThreads / 32,
                        BlockSlices<slices.value>::shared_bytes(blocks.rows), launch, blocks, maps, step, first_group);
   });
 }
