@@ -63,7 +63,10 @@ class StreamAllocator final : public Allocator {
 
  private:
   struct DestroyPool {
-    void operator()(cudaMemPool_t pool) const noexcept { cudaMemPoolDestroy(pool); }
+    void operator()(cudaMemPool_t pool) const noexcept {
+      cudaMemPoolTrimTo(pool, 0);
+      cudaMemPoolDestroy(pool);
+    }
   };
 
   cudaStream_t stream_;

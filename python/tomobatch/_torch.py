@@ -1,9 +1,11 @@
 """The linear maps for autograd, torch.func and torch.compile. Imported only for tensors."""
 
+import gc
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import torch
+from torch.autograd import forward_ad
 
 from ._arrays import real_tensor
 from ._scan import Scan
@@ -14,7 +16,7 @@ TRANSPOSES = {**dict(PAIRS), **{second: first for first, second in PAIRS}}
 
 @torch.library.custom_op("tomobatch::linear_map", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def linear_map(values: torch.Tensor, scan: str, name: str, options: str) -> torch.Tensor:
-    pairs = dict(line.split("=", 1) for line in options.splitlines())
+    pairs = dict(pair.split("=", 1) for pair in options.split(";") if pair)
     result: torch.Tensor = Scan.from_text(scan).run(name, values, pairs)[0]
     return result
 
@@ -96,13 +98,16 @@ def is_plain(values: torch.Tensor) -> bool:
 
 
 def apply(scan: Scan, name: str, values: torch.Tensor, options: Mapping[str, object]) -> Any:
-    given = {key: value for key, value in options.items() if value is not None}
+    given = {key: value for key, value in options.items() if value is not None} if options else options
     is_compiling = torch.compiler.is_compiling()
     if not is_compiling and is_plain(values):
-        return DirectMap.apply(real_tensor(values), scan, name, given)
+        if (values.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+            return DirectMap.apply(real_tensor(values), scan, name, given)
+        return scan.run(name, values, given)[0]
     scan.result_shape(name, values.shape)
-    lines = "\n".join([f"{key}={value}" for key, value in given.items()])
-    return (linear_map if is_compiling else LinearMap.apply)(real_tensor(values), scan.text, name, lines)
+    # On one line, since PyTorch 2.11 copies an operator's arguments into a comment of the code that it generates.
+    pairs = ";".join([f"{key}={value}" for key, value in given.items()])
+    return (linear_map if is_compiling else LinearMap.apply)(real_tensor(values), scan.text, name, pairs)
 
 
 class WithoutGradient(torch.autograd.Function):
@@ -125,3 +130,7 @@ class WithoutGradient(torch.autograd.Function):
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def without_gradient(name: str, solve: Callable[[], Any], inputs: list[Any]) -> Any:
     return WithoutGradient.apply(name, solve(), *[own for own in inputs if isinstance(own, torch.Tensor)])
+
+
+# PyTorch's own imports leave cycles that hold the frames of the first call, and so its projector's memory.
+gc.collect()
