@@ -65,6 +65,8 @@ std::string canonical(const Parameter& parameter, const Value& value, const std:
       [[fallthrough]];
     case Type::integer:
     case Type::number:
+      if (number && std::abs(*number) > std::numeric_limits<float>::max())
+        throw JobError(fmt::format("{} is beyond the range of float32", value.text));
       if (!number || *number < parameter.least || *number > parameter.most) reject(parameter, value);
       if (parameter.type == Type::integer && *number != std::floor(*number)) reject(parameter, value);
       return fmt::to_string(*number);

@@ -192,6 +192,7 @@ def test_bad_geometries_are_refused(changes, message):
         ({"iterations": X}, "iterations"),
         ({"min": 2, "max": 1}, "above max"),
         ({"min": np.nan}, "a number or an array"),
+        ({"min": -1e40}, "beyond the range of float32"),
         ({"subsets": 99}, "more subsets"),
         ({"volume_mask": np.ones((22, 19))}, "broadcasts to"),
         ({"volume_mask": np.ones((2, 3, 19, 22))}, "broadcasts to"),
