@@ -51,7 +51,7 @@ endfunction()
 
 # For code that touches no voxels. It builds in half the time.
 function(tomobatch_optimize_lightly target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> $<$<BOOL:${TOMOBATCH_SANITIZE}>:-O0>)
 endfunction()
 
 # One static library for a folder: tomobatch_library(NAME [APART] [COLD] SOURCES ... USES ... PRIVATE ...).

@@ -28,7 +28,7 @@ set_source_files_properties(cone/half_cone.cu planar/float32/float_backward.cu p
 add_library(warpgroup_kernels OBJECT
   planar/warpgroups/band_forward.cu planar/warpgroups/warpgroup_backward.cu planar/warpgroups/warpgroup_forward.cu)
 set_target_properties(warpgroup_kernels PROPERTIES CUDA_ARCHITECTURES OFF)
-target_compile_options(warpgroup_kernels PRIVATE -gencode=arch=compute_90a,code=sm_90a --prec-div=false)
+target_compile_options(warpgroup_kernels PRIVATE --generate-code=arch=compute_90a,code=sm_90a --prec-div=false)
 target_link_libraries(warpgroup_kernels PRIVATE tomobatch_backend)
 target_sources(tomobatch_gpu PRIVATE $<TARGET_OBJECTS:warpgroup_kernels>)
 # The static runtime looks for the driver only when it is called, so the program starts on hosts without one.
