@@ -12,7 +12,10 @@ if(TOMOBATCH_HAS_CUDA)
   target_link_libraries(unit_tests PRIVATE CUDA::cudart_static)
 endif()
 tomobatch_compile_together(unit_tests)
-tomobatch_optimize_lightly(unit_tests)
+target_compile_options(unit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+# The reference takes most of the tests' time, and has none of the product's code for a sanitizer to check.
+set_source_files_properties(unit/reference.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 foreach(preloaded faults nfs_client)
   add_library(${preloaded} MODULE ${preloaded}.cpp)

@@ -52,9 +52,9 @@ def test_the_manuals_program_builds_against_the_installed_library(tmp_path):
 def test_a_clone_builds_installs_and_runs_the_main_job(tmp_path):
     clone = tmp_path / "clone"
     finish(["git", "clone", "--quiet", f"file://{ROOT}", clone])
-    quickly = ["-DTOMOBATCH_CUDA=OFF", "-DBUILD_TESTING=OFF", "-DCMAKE_BUILD_TYPE=None"]
-    finish(["cmake", "-S", ".", "-B", "build", *quickly], cwd=clone)
-    finish(["cmake", "--build", "build", "--parallel", len(os.sched_getaffinity(0))], cwd=clone, timeout=1800)
+    # With the main build's flags and relative paths, a compiler cache has most of it.
+    options = os.environ.get("CMAKE_ARGS", "") + " -DTOMOBATCH_CUDA=OFF -DBUILD_TESTING=OFF"
+    finish([clone / "scripts/build"], env={"CMAKE_ARGS": options, "CCACHE_BASEDIR": str(clone)}, timeout=1800)
     finish(["cmake", "--install", "build", "--prefix", tmp_path / "prefix"], cwd=clone)
     shutil.rmtree(clone)
     run_the_main_job(tmp_path / "prefix", tmp_path / "work")
