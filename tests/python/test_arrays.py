@@ -1,5 +1,8 @@
 """What goes in: types, strides, devices and mistakes."""
 
+import contextlib
+import threading
+
 import numpy as np
 import pytest
 import tomobatch
@@ -74,6 +77,24 @@ def test_work_follows_the_current_stream(device):
         assert torch.equal(A.T(A(late.add_(x))), expected)
 
 
+@contextlib.contextmanager
+def kept_busy(stream):
+    """Holds a stream to the end of the block, and fails if the block waits for it."""
+    cupy = pytest.importorskip("cupy")
+    hold = cupy.RawKernel('extern "C" __global__ void hold(volatile int* freed) { while (!*freed); }', "hold")
+    freed = torch.zeros(1, dtype=torch.int32).pin_memory()
+    hold((1,), (1,), (np.uint64(freed.data_ptr()),), stream=cupy.cuda.Stream.from_external(stream))
+    against_a_hang = threading.Timer(60, freed.fill_, [1])
+    against_a_hang.start()
+    try:
+        yield
+        assert not stream.query()
+    finally:
+        against_a_hang.cancel()
+        freed.fill_(1)
+        stream.synchronize()
+
+
 @pytest.mark.parametrize("precision", ["mixed", "float32"])
 @pytest.mark.parametrize("name", GEOMETRIES)
 def test_projections_are_queued_without_a_wait(device, name, precision):
@@ -85,9 +106,8 @@ def test_projections_are_queued_without_a_wait(device, name, precision):
     volumes = [noise((batch, *A.volume_shape), device).requires_grad_() for batch in (1, 3, 17)]
     work = lambda: [torch.autograd.grad(A.T(A(x)), x, x)[0] for x in volumes]  # noqa: E731
     expected = work()
-    torch.cuda._sleep(10**9)
-    got = work()
-    assert not torch.cuda.current_stream().query()
+    with kept_busy(torch.cuda.current_stream()):
+        got = work()
     assert all(map(torch.equal, got, expected))
 
 
@@ -104,10 +124,8 @@ def test_no_call_waits_for_another_stream(device):
                 tomobatch.equalize(tomobatch.sirt(A, p, iterations=2))
 
     work()  # loading a kernel may wait
-    with torch.cuda.stream(other := torch.cuda.Stream()):
-        torch.cuda._sleep(4 * 10**9)
-    work()
-    assert not other.query()
+    with kept_busy(torch.cuda.Stream()):
+        work()
 
 
 def test_a_projector_may_outlive_its_stream(device):
