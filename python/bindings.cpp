@@ -134,6 +134,7 @@ void bind_tables(nb::module_& module) {
 NB_MODULE(_core, module) {
   using namespace tomobatch;
   module.attr("version") = TOMOBATCH_VERSION;
+  nb::set_leak_warnings(false);  // a daemon thread or a library may hold a projector to the end, which is no fault
   nb::register_exception_translator(translate_errors);
   bind_tables(module);
 

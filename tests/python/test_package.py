@@ -114,6 +114,16 @@ threading.Timer(0.3, lambda: print(tomobatch.sirt(A, [[3], [3]]).round(3))).star
     assert run_python(code, tmp_path) == "[[3.]]\n"
 
 
+def test_a_script_ends_in_silence_while_a_daemon_holds_a_projector(tmp_path):
+    code = """
+import threading, time, tomobatch
+A = tomobatch.Projector(angles=[0, 90], volume_size=1, detector_size=1)
+threading.Thread(target=lambda held: time.sleep(100), args=[A], daemon=True).start()
+print(A([[3]]).max())
+"""
+    assert run_python(code, tmp_path) == "3.0\n"
+
+
 @pytest.mark.parametrize("page", ["docs/library.md", "README.md"])
 def test_the_manuals_examples_run(tmp_path, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
