@@ -48,13 +48,30 @@ def seconds_for(pair: Callable[[], Any], repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
+def median_seconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
+    repeats = {name: 1 + int(ROUND_SECONDS / seconds_for(call, 3)) for name, call in calls.items()}
+    # They take turns, so that a change of the card's clock meets all alike.
+    rounds = [{name: seconds_for(call, repeats[name]) for name, call in calls.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(own[name] for own in rounds) for name in calls}
+
+
+def time_fbp(size: int, views: int, batch: int) -> None:
+    ours = tomobatch.Projector(angles=np.arange(views) * 180 / views, volume_size=size, detector_size=size)
+    scan = torch.rand(batch, views, size, device="cuda", requires_grad=True)
+    image = tomobatch.fbp(ours, scan)
+    seconds = median_seconds(
+        {
+            "fbp": lambda: tomobatch.fbp(ours, scan),
+            "its gradient": lambda: torch.autograd.grad(image, scan, image, retain_graph=True),
+        }
+    )
+    print(f"{size}, {views}, {batch}:", ", ".join(f"{name} {1e6 * own:.0f} us" for name, own in seconds.items()))
+
+
 def compare(size: int, views: int, batch: int, by_autograd: bool) -> None:
     pairs = pairs_for(size, views, batch, by_autograd)
     results = {name: pair().float() for name, pair in pairs.items()}
-    repeats = {name: 1 + int(ROUND_SECONDS / seconds_for(pair, 3)) for name, pair in pairs.items()}
-    # They take turns, so that a change of the card's clock meets all alike.
-    rounds = [{name: seconds_for(pair, repeats[name]) for name, pair in pairs.items()} for _ in range(ROUNDS)]
-    seconds = {name: statistics.median(own[name] for own in rounds) for name in pairs}
+    seconds = median_seconds(pairs)
     print(f"{size}, {views}, {batch}")
     for name, result in results.items():
         distance = torch.dist(*(own / own.norm() for own in (result, results["tomobatch"])))
@@ -69,11 +86,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES, help="each as size,views,batch")
     parser.add_argument("--autograd", action="store_true", help="back-project by a backward pass")
+    parser.add_argument("--fbp", action="store_true", help="time fbp and its gradient instead")
     options = parser.parse_args()
     print(torch.cuda.get_device_name())
     for case in options.cases:
         size, views, batch = map(int, case.split(","))
-        compare(size, views, batch, options.autograd)
+        if options.fbp:
+            time_fbp(size, views, batch)
+        else:
+            compare(size, views, batch, options.autograd)
 
 
 if __name__ == "__main__":
