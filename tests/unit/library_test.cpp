@@ -3,6 +3,12 @@
 
 #include <tomobatch/tomobatch.hpp>
 
+#ifdef TOMOBATCH_HAS_CUDA
+#include "cuda/runtime/calls.hpp"
+#endif
+
+#include "backend_fixture.hpp"
+
 namespace tomobatch::testing {
 namespace {
 
@@ -64,6 +70,38 @@ TEST_F(LibraryTest, RefusesMistakes) {
   EXPECT_THROW(RayTransform({{"volume_size", 2}}), std::invalid_argument);
   EXPECT_THROW(RayTransform({{"beam", "cone"}, {"vectors", input_}, {"volume_size", 2}}), std::invalid_argument);
 }
+
+#ifdef TOMOBATCH_HAS_CUDA
+class LibraryOnACard : public OnEachBackend {};
+
+TEST_P(LibraryOnACard, ChainsCallsOnTheCallersMemoryAndStream) {
+  cudaStream_t stream = nullptr;
+  gpu::check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
+  const Resources card{.gpu = 0, .stream = stream};
+  RayTransform transform({{"angles", std::vector{0.0, 90.0}}, {"volume_size", 2}, {"detector_size", 2}}, card);
+  std::vector<Vector> slices(5, Vector(4));
+  slices[0] = {1, 2, 3, 4};
+  const Slab all = upload(slices, {2, 2, 1});
+  device().synchronize();
+  const auto from = [&](Index slice) { return ConstTensor{all.values + 4 * slice, {2, 2}}; };
+  const auto to = [&](Index slice) { return Tensor{all.values + 4 * slice, {2, 2}}; };
+
+  transform.forward(from(0), to(1));
+  transform.transposed(from(1), to(2));
+  transform.reconstruct("sirt", from(1), to(3), {{"iterations", 30}});
+  equalize(from(0), to(4), {}, card);
+  gpu::check(cudaStreamSynchronize(stream), "finish");
+  gpu::check(cudaStreamDestroy(stream), "free the stream");
+
+  const std::vector<Vector> got = download(all);
+  // Of 256 bins from 1 to 4, the value 2 lies a sixth of one below the centre of its own.
+  const std::vector<Vector> expected{
+      {1, 2, 3, 4}, {4, 6, 3, 7}, {7, 9, 11, 13}, {1, 2, 3, 4}, {0.25, 11.0 / 24, 0.75, 1}};
+  for (std::size_t i = 0; i < 20; ++i) EXPECT_NEAR(got[i / 4][i % 4], expected[i / 4][i % 4], 0.01) << i;
+}
+
+INSTANTIATE_TEST_SUITE_P(, LibraryOnACard, ::testing::Values(Backend::gpu), backend_name);
+#endif
 
 }  // namespace
 }  // namespace tomobatch::testing
