@@ -113,7 +113,7 @@ Slab projections_of(Device& device, const ProjectorSetup& setup, Index systems) 
   const auto projector = device.make_projector({setup.scan, 1, setup.precision, setup.is_one_slice});
   const auto projection = projector->open(std::array{1.0F});
   projection->load_volume(truth.field(), kAll);
-  projection->forward(0, {.integrals = rays.values});
+  projection->integrate(0, rays.values);
   return systems == 1 ? std::move(rays) : device.make_slab(setup.scan.ray_extent(systems), rays.field());
 }
 

@@ -16,10 +16,14 @@ inline Slab cut_from(Device& device, const SlabView& source, Extent extent, std:
   return slab;
 }
 
-inline Summary summarize_all(Device& device, const SlabView& slab, Field mask = Field::uniform(1)) {
+inline Summary summary_of_all(std::span<const Summary> slices) {
   Summary all;
-  for (const Summary& slice : device.summarize(slab, mask)) all.merge(slice);
+  for (const Summary& slice : slices) all.merge(slice);
   return all;
+}
+
+inline Summary summarize_all(Device& device, const SlabView& slab, Field mask = Field::uniform(1)) {
+  return summary_of_all(device.summarize(slab, mask));
 }
 
 /// Of each slice, or of a single system as a whole.

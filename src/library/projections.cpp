@@ -46,8 +46,7 @@ void Projections::for_stacks(const SlabView& voxels, const SlabView& rays, Domai
 
 std::unique_ptr<Projection> Projections::open_cone_for(const SlabView& input) {
   const std::vector<Summary> slices = device_.summarize(input, Field::uniform(1));
-  Summary all;
-  for (const Summary& slice : slices) all.merge(slice);
+  const Summary all = summary_of_all(slices);
   if (all.count < input.extent.voxels()) return nullptr;
   // All slices share one scale, which a few may spoil for the others.
   const bool suits_halves = magnitude_for_halves({.counts = count_magnitudes(slices)}).has_value();
